@@ -48,21 +48,14 @@ pub struct Event<'a> {
 pub struct Envelope {
     shape: Arc<Shape>,
     table: Arc<Table>,
-    topic: String,
-    connector: &'static str,
     pipeline: Name,
     source_width: usize,
 }
 
 impl Envelope {
     /// `details` are the connector's own members of `source`, after the common ones.
-    pub fn new(
-        table: Table,
-        topic: String,
-        connector: &'static str,
-        pipeline: Name,
-        details: &[(&str, Type)],
-    ) -> Self {
+    pub fn new(table: Table, pipeline: Name, details: &[(&str, Type)]) -> Self {
+        let (topic, connector) = (&table.topic, &table.system);
         let text = |name| Field::new(name, Schema::required(Type::Text));
         let millis = || Field::new("ts_ms", Schema::required(Type::Int(Width::W64)));
         let common = [
@@ -115,8 +108,6 @@ impl Envelope {
         Self {
             shape,
             table,
-            topic,
-            connector,
             pipeline,
             source_width,
         }
@@ -131,7 +122,7 @@ impl Envelope {
     pub fn record<'a>(&'a self, event: &Event<'a>, arena: &'a Arena) -> Record<'a> {
         let name = &self.table.name;
         let common = [
-            Value::Text(self.connector),
+            Value::Text(&self.table.system),
             Value::Text(&self.pipeline),
             Value::Int(event.committed_ms),
             Value::Text(if event.copied { "true" } else { "false" }),
@@ -161,7 +152,7 @@ impl Envelope {
         };
         Record {
             shape: &self.shape,
-            topic: &self.topic,
+            topic: &self.table.topic,
             partition: None,
             time: None,
             key: self.table.key_of(event.after.or(event.before), arena),
@@ -173,6 +164,7 @@ impl Envelope {
                 committed_ms: event.committed_ms,
                 copied: event.copied,
                 moved,
+                superseded: false,
             },
         }
     }
@@ -255,18 +247,8 @@ mod tests {
             schema: None,
             table: "t".into(),
         };
-        Envelope::new(
-            Table {
-                former_names: Vec::new(),
-                name,
-                columns,
-                key: vec![1],
-            },
-            "shop.t".into(),
-            "test",
-            "p".into(),
-            &[("lsn", Type::Text)],
-        )
+        let table = Table::new("test", name, columns, vec![1]);
+        Envelope::new(table, "p".into(), &[("lsn", Type::Text)])
     }
 
     fn event<'a>(

@@ -4,6 +4,8 @@ use std::fmt;
 
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
+const LOOK_AGAIN: &str = "look again";
+
 /// What the runtime does about an error.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum ErrorKind {
@@ -41,6 +43,16 @@ impl Error {
 
     pub fn transient(message: impl Into<String>) -> Self {
         Self::new(ErrorKind::Transient, message)
+    }
+
+    /// Asks for a quiet restart from the last commit, which begins with a fresh look at the source
+    /// and with no transaction open in the sink.
+    pub fn look_again(why: impl Into<String>) -> Self {
+        Self::transient(why).with_code(LOOK_AGAIN)
+    }
+
+    pub fn asks_to_look_again(&self) -> bool {
+        self.code() == Some(LOOK_AGAIN)
     }
 
     pub fn bad_record(message: impl Into<String>) -> Self {

@@ -5,10 +5,12 @@
 //! and it covers everything written before it.
 
 mod checkpoint;
+pub mod design;
 mod envelope;
 mod error;
 mod finding;
 mod journal;
+mod plumbing;
 mod record;
 mod schema;
 pub mod settings;
@@ -25,6 +27,7 @@ pub use envelope::{Change, Envelope, Event, Op, part};
 pub use error::{Context, Error, ErrorKind, Result};
 pub use finding::{Finding, Severity};
 pub use journal::Journal;
+pub use plumbing::{lock, now_ms};
 pub use record::{Header, Origin, Record, Shape};
 pub use schema::{Field, Name, Schema, Type, Width};
 pub use table::{Table, TableFilter, TableName};

@@ -119,6 +119,8 @@ pub struct Field {
     pub former_names: Vec<Name>,
     /// Names that it may have had, where the source cannot tell. They can hide it, never show it.
     pub possible_names: Vec<Name>,
+    /// Whether a transform has replaced its values, so that the source's constraints need not hold.
+    pub masked: bool,
 }
 
 impl Field {
@@ -128,6 +130,7 @@ impl Field {
             schema,
             former_names: Vec::new(),
             possible_names: Vec::new(),
+            masked: false,
         }
     }
 

@@ -6,7 +6,10 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use crate::{Checkpoint, Entries, Finding, Record, Result, Shape, async_trait};
+use serde::{Deserialize, Serialize};
+
+use crate::design::Counter;
+use crate::{Checkpoint, Entries, Error, Finding, Record, Result, Shape, TableName, async_trait};
 
 /// What the runtime and the source must know about a sink.
 #[derive(Clone, Copy, Debug, Default)]
@@ -19,6 +22,42 @@ pub struct Capabilities {
     pub transactional: bool,
     /// How long a transaction may stay open. Past it, the runtime splits a source transaction.
     pub longest_transaction: Option<Duration>,
+    /// The sink keeps rows in tables. Every record must be in our envelope, and an absent value
+    /// leaves the row's own as it is.
+    pub tables: bool,
+    /// Its tables are to equal the source's. It is given their designs, and follows a rename or an
+    /// added column without a copy.
+    pub mirrors: bool,
+}
+
+crate::choice! {
+    /// What to do about a target that holds rows which the pipeline did not write.
+    pub enum ExistingRows {
+        Stop = "stop",
+        Replace = "replace",
+        Merge = "merge",
+    }
+}
+
+impl ExistingRows {
+    /// The error for [`ExistingRows::Stop`].
+    pub fn refusal(occupied: &[String]) -> Error {
+        Error::stop(format!("the sink already holds rows that this pipeline did not write, in {}", occupied.join(", ")))
+            .help("add --set existing.rows=replace to clear them, or existing.rows=merge to write among them")
+    }
+}
+
+/// What can be asked of a pipeline through its [`Store`].
+#[derive(Debug, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Request {
+    Recopy {
+        /// `None` stands for all, and also accepts a log that no longer reaches our position.
+        tables: Option<Vec<TableName>>,
+        accept_schema: bool,
+    },
+    /// The sink lacks some of the table's rows, and has none too many.
+    Refill { table: TableName },
 }
 
 /// A sequence of commits with a writer of its own.
@@ -40,6 +79,7 @@ pub struct Owner {
     /// Whether this instance has owned the pipeline before. If so, and another has taken over
     /// since, it must stop and disturb nothing.
     pub returning: bool,
+    pub existing_rows: ExistingRows,
 }
 
 /// A configured sink. Making one does no I/O.
@@ -88,6 +128,23 @@ pub struct Target {
     pub replacing: bool,
     /// The user has accepted a schema or key that is incompatible with the earlier ones.
     pub accept_schema: bool,
+    pub stage: Stage,
+}
+
+/// Where a table stands between copy and stream.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Stage {
+    /// Nothing copies it, and nothing ever will unasked.
+    #[default]
+    Streaming,
+    /// The sink has all its rows, and changes follow. It can be copied again.
+    Following,
+    /// A copy is wanted, and no change arrives before it.
+    Awaiting,
+    /// A copy that replaces all rows starts now. The sink may clear the table and lay it out anew.
+    Emptying,
+    /// A copy is wanted or under way among rows that stay, and changes arrive meanwhile.
+    Refreshing,
 }
 
 /// The right to write as one [`Owner`]. Dropping it closes its connections.
@@ -95,9 +152,25 @@ pub struct Target {
 pub trait Lease: Send + Sync {
     /// Creates what `targets` need, all at once, which is faster than [`Lease::bind`] doing it for
     /// each. Returns the topics among them that hold rows which this pipeline did not write.
+    ///
+    /// No writer has anything uncommitted meanwhile. A sink that mirrors takes on here whatever
+    /// lets in more rows, since changes from before and after `targets` may follow.
     async fn prepare(&self, targets: &[Target]) -> Result<Vec<String>>;
 
-    /// Does everything slow that a shape needs: registering schemas, creating the target.
+    /// For a sink that mirrors: `targets` are all captured tables, none is being copied, and the
+    /// stream has passed the moment at which they were seen. So whatever lets in fewer rows holds
+    /// now, such as an index or a constraint. No writer has anything uncommitted meanwhile.
+    async fn finish(&self, _targets: &[Target]) -> Result<()> {
+        Ok(())
+    }
+
+    /// For a sink that mirrors: moves its sequences at least as far as the source's.
+    async fn advance(&self, _counters: &[Counter]) -> Result<()> {
+        Ok(())
+    }
+
+    /// Does everything slow that a shape needs: registering schemas, creating the target. The lane
+    /// may be inside a transaction; what must not happen there calls for [`Error::look_again`].
     async fn bind(&self, target: &Target) -> Result<Box<dyn Encoder>>;
 
     /// A lane has one writer at a time. Any encoder's batches may go to any writer of the lease.

@@ -7,6 +7,7 @@ use serde::{Deserialize, Serialize};
 use tokio::sync::watch;
 use tokio_util::sync::CancellationToken;
 
+use crate::design::Counter;
 use crate::{
     Checkpoint, Entries, Envelope, Finding, Position, Record, Result, TableFilter, TableName,
     async_trait,
@@ -23,6 +24,9 @@ pub struct Demand {
     pub streams: bool,
     /// Whether the user lets us apply the remedies of fixable findings.
     pub consent: bool,
+    /// Whether the sink [mirrors](crate::sink::Capabilities::mirrors). Tables then come with their
+    /// designs, and one that is renamed is reported as [`News::Renamed`].
+    pub mirrored: bool,
 }
 
 /// Tells a database from others, under any host name or password.
@@ -55,6 +59,11 @@ pub struct Hold {
 #[async_trait]
 pub trait Source: Send + Sync {
     async fn identify(&self) -> Result<Identity>;
+
+    /// Whether it reads tables, which it can copy. Otherwise its records may have any shape.
+    fn has_tables(&self) -> bool {
+        true
+    }
 
     /// Everything that a person should fix or know. With consent, it first fixes what it can.
     async fn check(&self, demand: &Demand) -> Result<Vec<Finding>>;
@@ -118,6 +127,16 @@ pub trait Log: Send + Sync {
 
     /// Called when the pipeline ends in good order, to clean up after a try-out.
     async fn close(&self) -> Result<()>;
+
+    /// Where the database's sequences stand now.
+    async fn counters(&self) -> Result<Vec<Counter>> {
+        Ok(Vec::new())
+    }
+
+    /// Whether it has sent all that it ever will. Its stream has then had that committed and returned.
+    fn is_exhausted(&self) -> bool {
+        false
+    }
 }
 
 /// What the runtime tells a running stream.
@@ -149,6 +168,9 @@ pub enum News {
     },
     /// It no longer exists under this name, or cannot be followed. Earlier changes are still delivered.
     Dropped,
+    /// It goes on under the given name, with its position; `Present` follows for that. Only the
+    /// first survey says so: a source that finds a rename later fails with [`crate::Error::look_again`].
+    Renamed(TableName),
     /// It exists, and is no longer captured.
     Left,
 }
@@ -160,6 +182,10 @@ pub struct Stale {
     pub extra_rows: bool,
     /// Whether a logged change could not be sent. Then the pipeline may not go on without the copy.
     pub lost_changes: bool,
+    /// Whether the table's design says all that has changed, as for a renamed column or one that was
+    /// added with a constant. A sink that mirrors then needs no copy.
+    #[serde(default)]
+    pub in_design: bool,
     /// Completes "copying the table again, because".
     pub reason: String,
 }
@@ -167,6 +193,8 @@ pub struct Stale {
 /// A consistent view of some tables: it holds every change up to `position`, and none after.
 pub struct Snapshot {
     pub position: Position,
+    /// When that was, by the clock that stamps the source's commits.
+    pub taken_ms: i64,
     /// For each table asked for, in that order; `None` if it has gone.
     pub plans: Vec<Option<Plan>>,
     pub view: Arc<dyn View>,
@@ -233,12 +261,26 @@ impl dyn Rows + '_ {
 pub struct Window {
     pub after: Position,
     pub through: Position,
+    pub absent: Absent,
+}
+
+/// What to do about values that the log leaves out of an updated row.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Absent {
+    /// Look them up. If the row has gone meanwhile, leave the update out.
+    Never,
+    /// Look them up, since the sink may lack the row. If it has gone, send the update as it is,
+    /// marked [`superseded`](crate::Origin::superseded).
+    LastResort,
+    /// The sink has the row, and keeps them.
+    Welcome,
 }
 
 impl Window {
     pub const SHUT: Self = Self {
         after: Position::MAX,
         through: Position::MAX,
+        absent: Absent::Never,
     };
 
     #[inline]

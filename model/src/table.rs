@@ -1,10 +1,12 @@
 //! Tables, and how users pick them.
 
 use std::fmt;
+use std::sync::Arc;
 
 use regex::Regex;
 use serde::{Deserialize, Serialize};
 
+use crate::design::Design;
 use crate::settings::Setting;
 use crate::{Field, Name};
 
@@ -30,13 +32,35 @@ impl fmt::Display for TableName {
 /// A table as it was at one point of the source's history.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Table {
+    /// The kind of database that it is in, such as `postgresql`. Native type names are its.
+    pub system: Name,
     pub name: TableName,
+    /// The topic of its records, unless a transform gives them another.
+    pub topic: String,
     /// What it was called before it was renamed. Masks and filters follow them.
     pub former_names: Vec<TableName>,
     /// A column is optional unless the source forbids NULL in it.
     pub columns: Vec<Field>,
     /// Indexes into `columns`, in the key's order; empty for a keyless table.
     pub key: Vec<usize>,
+    /// Set if the sink [mirrors](crate::sink::Capabilities::mirrors) and the table still exists.
+    /// It is today's, even where `columns` are those of an earlier change.
+    pub design: Option<Arc<Design>>,
+}
+
+impl Table {
+    /// A table with no history and no design, whose topic is `<db>.<table>`.
+    pub fn new(system: &str, name: TableName, columns: Vec<Field>, key: Vec<usize>) -> Self {
+        Self {
+            system: system.into(),
+            topic: format!("{}.{}", name.db, name.table),
+            name,
+            former_names: Vec::new(),
+            columns,
+            key,
+            design: None,
+        }
+    }
 }
 
 /// A list such as `orders,audit.*,!*_tmp`. A pattern matches `table` or `schema.table`; `*` stands

@@ -9,11 +9,11 @@ use rdkafka::admin::{
     TopicReplication,
 };
 use rdkafka::error::RDKafkaErrorCode as Code;
-use rowtide_model::{Error, Result};
+use rowtide_model::{Error, Result, lock};
 
 use crate::Cluster;
 use crate::error::{from_code, from_kafka};
-use crate::handle::{ANSWER, Handle, Reports, Wait, lock};
+use crate::handle::{ANSWER, Handle, Reports, Wait};
 
 /// Creating a thousand topics takes a broker a while.
 const CHANGE: Duration = Duration::from_secs(60);

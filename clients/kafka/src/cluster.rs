@@ -10,11 +10,11 @@ use rdkafka::error::{KafkaError, RDKafkaErrorCode as Code};
 use rdkafka::metadata::Metadata;
 use rdkafka::producer::Producer as _;
 use rdkafka::{Offset, TopicPartitionList};
-use rowtide_model::{Error, Result};
+use rowtide_model::{Error, Result, lock};
 
 use crate::admin::Admin;
 use crate::error::{from_code, from_kafka};
-use crate::handle::{ANSWER, Handle, Reports, Wait, blocking, lock};
+use crate::handle::{ANSWER, Handle, Reports, Wait, blocking};
 use crate::producer::Session;
 use crate::{ClientSettings, Message};
 

@@ -2,7 +2,7 @@
 
 use std::ops::Deref;
 use std::sync::atomic::{AtomicI64, Ordering};
-use std::sync::{Mutex, MutexGuard, OnceLock, PoisonError};
+use std::sync::{Mutex, OnceLock};
 use std::thread;
 use std::time::{Duration, Instant};
 
@@ -11,7 +11,7 @@ use rdkafka::consumer::ConsumerContext;
 use rdkafka::error::{KafkaError, RDKafkaErrorCode as Code};
 use rdkafka::producer::{DeliveryResult, ProducerContext};
 use rdkafka::{ClientContext, Message};
-use rowtide_model::{Error, Result};
+use rowtide_model::{Error, Result, lock};
 
 use crate::error::from_kafka;
 
@@ -28,10 +28,6 @@ pub(crate) async fn blocking<T: Send + 'static>(
         .map_err(|cause| Error::transient("cannot start a thread").because(cause))?;
     let panicked = |_| Error::stop("a call to Kafka panicked");
     receiver.await.map_err(panicked)?
-}
-
-pub(crate) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 /// Paces a wait for something that librdkafka does not signal. Each pause is a small part of the

@@ -35,29 +35,36 @@ impl Chain {
     /// The topic and shape that a table's records end up with, found by sending an empty row
     /// through. `None` if the chain drops every operation.
     pub fn outcome(&mut self, envelope: &Envelope) -> Result<Option<(String, Arc<Shape>)>> {
-        let arena = Arena::new();
         let row = Some(&vec![Value::Absent; envelope.table().columns.len()][..]);
-        let mut found = None;
         for &op in Op::ALL {
-            let position = Position::default();
             let event = Event {
                 op,
                 before: row,
                 after: row,
-                position,
+                position: Position::default(),
                 committed_ms: 0,
                 seen_ms: 0,
                 copied: false,
                 details: &[],
             };
-            self.run(envelope.record(&event, &arena), &arena, &mut |record| {
-                found.get_or_insert_with(|| (record.topic.to_owned(), record.shape.clone()));
-                Ok(())
-            })?;
-            if found.is_some() {
-                break;
+            if let Some(found) = self.outcome_of(envelope, &event)? {
+                return Ok(Some(found));
             }
         }
+        Ok(None)
+    }
+
+    /// As [`Chain::outcome`], for one event.
+    pub fn outcome_of(
+        &mut self,
+        envelope: &Envelope,
+        event: &Event<'_>,
+    ) -> Result<Option<(String, Arc<Shape>)>> {
+        let (arena, mut found) = (Arena::new(), None);
+        self.run(envelope.record(event, &arena), &arena, &mut |record| {
+            found.get_or_insert_with(|| (record.topic.to_owned(), record.shape.clone()));
+            Ok(())
+        })?;
         Ok(found)
     }
 }

@@ -9,14 +9,14 @@ use std::time::{Duration, Instant};
 use futures_util::future::try_join_all;
 use rowtide_model::sink::Lane;
 use rowtide_model::source::{Part, Plan, Rows, View};
-use rowtide_model::{Context, Entries, Record, Result, async_trait};
+use rowtide_model::{Context, Entries, Record, Result, async_trait, lock};
 use tokio_util::sync::CancellationToken;
 
 use crate::ledger::{Ledger, TableId};
 use crate::parts::PartSet;
 use crate::queue::Sequel;
 use crate::router::{Router, Shared};
-use crate::task::{Task, lock};
+use crate::task::Task;
 
 /// Small tables share a commit for this long, since it costs more than their rows do.
 const SMALL_TABLES_COMMIT: Duration = Duration::from_millis(200);

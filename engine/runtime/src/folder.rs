@@ -9,11 +9,9 @@ use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex};
 
 use rowtide_model::sink::Store;
-use rowtide_model::{Checkpoint, Entries, Error, Result, async_trait};
+use rowtide_model::{Checkpoint, Entries, Error, Result, async_trait, lock};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
-
-use crate::task::lock;
 
 const CHECKPOINT: &str = "checkpoint.json";
 const REQUESTS: &str = "requests.json";

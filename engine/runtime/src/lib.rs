@@ -29,4 +29,4 @@ pub use metrics::Metrics;
 pub use monitor::{CopyStatus, Phase, Status};
 pub use pipeline::Pipeline;
 pub use remote::{Remote, Stored, StoredTable};
-pub use spec::{Config, ExistingRows, OnChange, SnapshotMode, Spec, derive_name};
+pub use spec::{Config, OnChange, SnapshotMode, Spec, derive_name};

@@ -14,7 +14,7 @@ use prometheus::{
 use serde_json::json;
 
 use crate::monitor::{Monitor, Phase, Status};
-use crate::task::lock;
+use rowtide_model::lock;
 
 pub(crate) struct Families {
     registry: Registry,

@@ -5,11 +5,10 @@ use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
 use rowtide_model::source::Layout;
-use rowtide_model::{Error, Finding, Op, Record, Table, TableName, choice};
+use rowtide_model::{Error, Finding, Op, Record, Table, TableName, choice, lock, now_ms};
 use rustc_hash::FxHashMap;
 
 use crate::metrics::Families;
-use crate::task::lock;
 
 /// Tables beyond this many share the label `(other)`.
 const LABELLED_TABLES: usize = 1000;
@@ -110,10 +109,6 @@ impl State {
         }
         table.to_string()
     }
-}
-
-pub(crate) fn now_ms() -> i64 {
-    jiff::Timestamp::now().as_millisecond()
 }
 
 impl Monitor {

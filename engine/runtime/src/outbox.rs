@@ -9,13 +9,12 @@ use std::time::{Duration, Instant};
 
 use rowtide_model::sink::Lane;
 use rowtide_model::source::{Control, Flow, Log, Outbox, Pace, Rows, Stale, Window};
-use rowtide_model::{Entries, Position, Record, Result, TableName, async_trait};
+use rowtide_model::{Entries, Position, Record, Result, TableName, async_trait, lock};
 use tokio::sync::watch;
 use tokio_util::sync::CancellationToken;
 
 use crate::queue::Sequel;
 use crate::router::{Router, Shared};
-use crate::task::lock;
 
 /// How much of a backlog goes into one commit. Each commit drains the sink's pipeline.
 const BULK_COMMIT: Duration = Duration::from_millis(500);
@@ -25,7 +24,6 @@ const LAZY_COMMIT: Duration = Duration::from_secs(1);
 pub(crate) struct StreamLane {
     shared: Arc<Shared>,
     router: Router,
-    heartbeat: Duration,
     durable: watch::Sender<Position>,
     last_commit: Instant,
     /// Whether the monitor counts the uncommitted records as lag.
@@ -45,11 +43,10 @@ pub(crate) struct Until {
 }
 
 impl StreamLane {
-    pub async fn open(shared: Arc<Shared>, heartbeat: Duration) -> Result<Self> {
+    pub async fn open(shared: Arc<Shared>) -> Result<Self> {
         let floor = lock(&shared.ledger).floor();
         Ok(Self {
             router: Router::open(shared.clone(), Lane::Stream).await?,
-            heartbeat,
             durable: watch::Sender::new(floor),
             last_commit: Instant::now(),
             lagging: false,
@@ -68,11 +65,8 @@ impl StreamLane {
         until: Until,
         stop: CancellationToken,
     ) -> Result<()> {
-        let from = {
-            let ledger = lock(&self.shared.ledger);
-            self.windows = ledger.windows();
-            ledger.floor()
-        };
+        let from = lock(&self.shared.ledger).floor();
+        self.windows = self.shared.windows();
         (self.until, self.stop_on_doubt, self.stop) = (until.position, until.doubt, stop.clone());
         self.router.unbind();
         let control = Control {
@@ -121,7 +115,9 @@ impl StreamLane {
         let capabilities = &self.shared.capabilities;
         match self.router.uncommitted_for() {
             _ if pace == Pace::Awaited && !inside_transaction => true,
-            None => !inside_transaction && self.last_commit.elapsed() >= self.heartbeat,
+            None => {
+                !inside_transaction && self.last_commit.elapsed() >= self.shared.config.heartbeat
+            }
             Some(waited) if !capabilities.transactional => waited >= LAZY_COMMIT,
             Some(waited) if inside_transaction => capabilities
                 .longest_transaction

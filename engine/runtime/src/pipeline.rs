@@ -16,6 +16,8 @@ use crate::task::Task;
 
 const FIRST_BACK_OFF: Duration = Duration::from_millis(100);
 const LONGEST_BACK_OFF: Duration = Duration::from_secs(10);
+/// Lets the servers notice the closed connections.
+const BEFORE_LOOKING_AGAIN: Duration = Duration::from_millis(10);
 /// How long an attempt gets to end in good order. Cutting it short is as safe as a crash.
 const GRACE: Duration = Duration::from_secs(5);
 
@@ -128,6 +130,10 @@ async fn supervise(instance: &Arc<Instance>, mut wishes: watch::Receiver<Wish>) 
             }
         };
         match outcome {
+            Err(error) if error.asks_to_look_again() => {
+                tracing::debug!("starting over from the last commit: {}", error.message());
+                tokio::time::sleep(BEFORE_LOOKING_AGAIN).await;
+            }
             Err(error) if error.is_transient() && instance.has_started() => {
                 if began.elapsed() > 3 * LONGEST_BACK_OFF {
                     back_off = FIRST_BACK_OFF;

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use rowtide_model::settings::Settings;
-use rowtide_model::sink::Store;
+use rowtide_model::sink::{Request, Store};
 use rowtide_model::source::{Hold, Source};
 use rowtide_model::{Error, Result, TableFilter, TableName};
 use serde::Serialize;
@@ -11,7 +11,6 @@ use serde::Serialize;
 use crate::folder::Folder;
 use crate::ledger::{Charter, Ledger};
 use crate::spec::Spec;
-use crate::watcher::Request;
 
 pub struct Remote {
     name: String,

@@ -1,11 +1,13 @@
 //! One lane's way from records to the sink: transform, find the encoder, fill a batch, queue it.
 
+use std::collections::HashMap;
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
-use rowtide_model::sink::{Capabilities, Encoded, Encoder, Lane, Lease, Target};
+use rowtide_model::sink::{Capabilities, Encoded, Encoder, Lane, Lease, Stage, Target};
+use rowtide_model::source::{Absent, Window};
 use rowtide_model::transform::Transform;
-use rowtide_model::{Arena, Entries, Record, Result, Shape};
+use rowtide_model::{Arena, Entries, Record, Result, Shape, TableName, lock};
 
 use crate::chain::Chain;
 use crate::folder::Custody;
@@ -13,7 +15,7 @@ use crate::ledger::Ledger;
 use crate::monitor::{Monitor, Tally};
 use crate::queue::{Queue, Sequel};
 use crate::shape_map::ShapeMap;
-use crate::task::lock;
+use crate::spec::{Config, SnapshotMode};
 
 /// Small enough to stay in the processor's cache until the writer has copied it.
 const BATCH_BYTES: usize = 256 << 10;
@@ -24,6 +26,7 @@ const TOPICS_PER_SHAPE: usize = 256;
 pub(crate) struct Shared {
     pub lease: Arc<dyn Lease>,
     pub capabilities: Capabilities,
+    pub config: Config,
     pub transforms: Vec<Arc<dyn Transform>>,
     pub custody: Option<Arc<Custody>>,
     pub ledger: Mutex<Ledger>,
@@ -33,19 +36,37 @@ pub(crate) struct Shared {
 impl Shared {
     pub fn target(&self, topic: String, shape: Arc<Shape>) -> Target {
         let ledger = lock(&self.ledger);
-        let copy = shape
-            .table
-            .as_ref()
-            .and_then(|table| ledger.table(&table.name)?.1.copy.as_ref());
+        let table = shape.table.as_ref();
+        let entry = table.and_then(|table| Some(ledger.table(&table.name)?.1));
+        let copy = entry.and_then(|entry| entry.copy.as_ref());
         // Once the copy has begun, its first rows are in the target, and losing that is a loss again.
         let replacing = copy.is_some_and(|copy| copy.replace && copy.layout.is_none());
         let accept_schema = copy.is_some_and(|copy| copy.accept_schema);
+        let stage = match copy {
+            Some(copy) if copy.fresh => Stage::Awaiting,
+            Some(_) => Stage::Refreshing,
+            None if entry.is_some() && self.has_all_rows() => Stage::Following,
+            None => Stage::Streaming,
+        };
         Target {
             topic,
             shape,
             replacing,
             accept_schema,
+            stage,
         }
+    }
+
+    fn has_all_rows(&self) -> bool {
+        self.config.snapshot_mode != SnapshotMode::NoData && self.config.recopies()
+    }
+
+    pub fn windows(&self) -> HashMap<TableName, Window> {
+        lock(&self.ledger).windows(|copying| match self.capabilities.tables {
+            false => Absent::Never,
+            true if copying || !self.has_all_rows() => Absent::LastResort,
+            true => Absent::Welcome,
+        })
     }
 }
 

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use rowtide_model::settings::Settings;
-use rowtide_model::sink::Sink;
+use rowtide_model::sink::{ExistingRows, Sink};
 use rowtide_model::source::{Demand, Source};
 use rowtide_model::transform::Transform;
 use rowtide_model::{Result, TableFilter, choice, settings};
@@ -16,14 +16,6 @@ choice! {
         Initial = "initial",
         NoData = "no_data",
         InitialOnly = "initial_only",
-    }
-}
-
-choice! {
-    pub enum ExistingRows {
-        Stop = "stop",
-        Replace = "replace",
-        Merge = "merge",
     }
 }
 
@@ -109,6 +101,7 @@ impl Spec {
             temporary: self.temporary,
             streams: self.config.streams(),
             consent: self.consent,
+            mirrored: self.sink.capabilities().mirrors,
         }
     }
 }

@@ -1,15 +1,15 @@
 //! One attempt to run a pipeline: check, take the sink over, compare what it stored with what we
 //! were given, open the source, and hand over to the coordinator.
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::BTreeSet;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex};
 
 use rowtide_model::settings::Settings;
-use rowtide_model::sink::Owner;
+use rowtide_model::sink::{Owner, Request};
 use rowtide_model::source::{Demand, Identity};
 use rowtide_model::transform::Transform;
-use rowtide_model::{Checkpoint, Error, Finding, Position, Result, Severity};
+use rowtide_model::{Checkpoint, Error, Finding, Position, Result, Severity, lock};
 use tokio::sync::mpsc;
 use tokio_util::sync::CancellationToken;
 
@@ -23,8 +23,8 @@ use crate::outbox::StreamLane;
 use crate::remote::Remote;
 use crate::router::Shared;
 use crate::spec::{OnChange, SnapshotMode, Spec};
-use crate::task::{Task, lock};
-use crate::watcher::{self, Notice, Request, Requests};
+use crate::task::Task;
+use crate::watcher::{self, Notice, Requests};
 
 /// One start of a pipeline, across its retries and pauses.
 pub(crate) struct Instance {
@@ -81,12 +81,14 @@ impl Instance {
         let identity = spec.source.identify().await?;
         if !self.has_started() {
             self.check().await?;
+            self.refuse_echo(&identity).await?;
         }
         let owner = Owner {
             pipeline: spec.name.clone(),
             instance: self.id.clone(),
             copy_lanes: spec.config.lanes(),
             returning: self.has_started(),
+            existing_rows: spec.config.existing_rows,
         };
         let (lease, mut checkpoint) = spec.sink.take_over(&owner).await?;
         let mut custody = None;
@@ -106,11 +108,13 @@ impl Instance {
             .chain(spec.transforms.iter().cloned())
             .collect();
         let stored = Charter::load(&checkpoint)?;
-        let ledger = Ledger::load(&checkpoint)?;
+        let mut ledger = Ledger::load(&checkpoint)?;
+        ledger.mirrored = capabilities.mirrors;
         let first_start = !ledger.has_started();
         let shared = Shared {
             lease,
             capabilities,
+            config: spec.config.clone(),
             transforms,
             custody,
             ledger: Mutex::new(ledger),
@@ -154,6 +158,16 @@ impl Instance {
         Ok(())
     }
 
+    /// The tables that we made would be captured in turn, without end.
+    async fn refuse_echo(&self, source: &Identity) -> Result<()> {
+        let sink = &self.spec.sink;
+        if sink.capabilities().tables && sink.identify().await? == source.id {
+            return Err(Error::usage("source and sink are the same database")
+                .help("create another database for the copy; it may be on the same server"));
+        }
+        Ok(())
+    }
+
     /// A slot with no stored position belongs to another pipeline, or the position was lost.
     async fn refuse_orphaned_hold(&self) -> Result<()> {
         let holds = self.spec.source.holds().await?;
@@ -189,7 +203,7 @@ impl Instance {
             Some(stored) if resuming => self.compare(stored, &charter)?,
             _ => false,
         };
-        let mut lane = StreamLane::open(shared.clone(), spec.config.heartbeat).await?;
+        let mut lane = StreamLane::open(shared.clone()).await?;
         if stored.is_none() {
             lane.settle_alone(charter.entries()).await?;
         }
@@ -237,19 +251,7 @@ impl Instance {
         let mut waiting = watcher::survey(&*opened.log, &shared).await?;
         waiting.extend(requested);
         let (found, notices) = mpsc::unbounded_channel();
-        let (config, log) = (spec.config.clone(), opened.log);
-        let mut coordinator = Coordinator {
-            config,
-            log,
-            shared,
-            lane,
-            notices,
-            waiting,
-            envelopes: HashMap::new(),
-            owed: Position::default(),
-            sliced_last: false,
-            stop,
-        };
+        let mut coordinator = Coordinator::new(opened.log, shared, lane, notices, waiting, stop);
         // Without a first copy, only tables made after the first start are copied: all their rows are news.
         let same_tables = resuming
             && stored
@@ -260,7 +262,7 @@ impl Instance {
         } else {
             NewTables::StreamOnly
         })?;
-        if !self.has_started() {
+        if !self.has_started() && spec.source.has_tables() {
             chain::review(
                 &coordinator.shared.transforms,
                 &coordinator.envelopes.values().collect::<Vec<_>>(),

@@ -32,10 +32,3 @@ impl<T> Drop for Task<T> {
         self.0.abort();
     }
 }
-
-/// Locks state that is consistent after every statement, so a panic elsewhere cannot spoil it.
-pub(crate) fn lock<T>(mutex: &std::sync::Mutex<T>) -> std::sync::MutexGuard<'_, T> {
-    mutex
-        .lock()
-        .unwrap_or_else(std::sync::PoisonError::into_inner)
-}

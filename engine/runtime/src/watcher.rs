@@ -3,24 +3,14 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use rowtide_model::sink::Store;
+use rowtide_model::design::Counter;
+use rowtide_model::sink::{Request, Store};
 use rowtide_model::source::{Log, News};
 use rowtide_model::{Error, Result, TableName};
-use serde::{Deserialize, Serialize};
+
 use tokio::sync::mpsc;
 
 use crate::router::Shared;
-
-/// What `rowtide recopy` leaves in the store.
-#[derive(Debug, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub(crate) enum Request {
-    Recopy {
-        /// `None` stands for all, and also accepts a log that no longer reaches our position.
-        tables: Option<Vec<TableName>>,
-        accept_schema: bool,
-    },
-}
 
 pub(crate) enum Notice {
     Table(TableName, News),
@@ -62,6 +52,23 @@ pub(crate) async fn survey(log: &dyn Log, shared: &Shared) -> Result<Vec<Notice>
         .collect())
 }
 
+/// Moves the sink's sequences after the source's, unless they stand at `seen`.
+pub(crate) async fn pass_counters(
+    log: &dyn Log,
+    shared: &Shared,
+    seen: &mut Vec<Counter>,
+) -> Result<()> {
+    if !shared.capabilities.mirrors {
+        return Ok(());
+    }
+    let counters = log.counters().await?;
+    if counters != *seen {
+        shared.lease.advance(&counters).await?;
+        *seen = counters;
+    }
+    Ok(())
+}
+
 /// Sends what each look finds, all at once. It ends only by failing.
 pub(crate) async fn watch(
     log: Arc<dyn Log>,
@@ -70,6 +77,7 @@ pub(crate) async fn watch(
     interval: Duration,
     notices: mpsc::UnboundedSender<Vec<Notice>>,
 ) -> Result<()> {
+    let mut counters = Vec::new();
     loop {
         tokio::time::sleep(interval).await;
         // First, so that an instance that was replaced changes nothing more on the source.
@@ -79,5 +87,6 @@ pub(crate) async fn watch(
         if !found.is_empty() {
             let _ = notices.send(found);
         }
+        pass_counters(&*log, &shared, &mut counters).await?;
     }
 }

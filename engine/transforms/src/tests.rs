@@ -64,17 +64,13 @@ fn update() -> Record<'static> {
         ..text("ssn")
     };
     let id = Field::new("id", Schema::required(Type::Int(Width::W32)));
-    let table = Table {
-        former_names: Vec::new(),
-        name: TableName {
-            db: "shop".into(),
-            schema: Some("public".into()),
-            table: "users".into(),
-        },
-        columns: vec![id, text("email"), renamed],
-        key: vec![0],
+    let name = TableName {
+        db: "shop".into(),
+        schema: Some("public".into()),
+        table: "users".into(),
     };
-    let envelope = Envelope::new(table, "shop.users".into(), "test", "p".into(), &[]);
+    let table = Table::new("test", name, vec![id, text("email"), renamed], vec![0]);
+    let envelope = Envelope::new(table, "p".into(), &[]);
     let event = Event {
         op: Op::Update,
         before: Some(&[Int(1), Absent, Text("111")]),

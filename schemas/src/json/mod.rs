@@ -1,12 +1,11 @@
 //! JSON with no schema wrapper. No number ever passes through a float that was not one before.
 
 mod codec;
-mod scalar;
+pub mod scalar;
 mod writer;
 
 pub use codec::{CODEC, NUMBER};
-pub use writer::Writer;
-pub(crate) use writer::write_any;
+pub use writer::{Writer, write_any};
 
 use rowtide_model::Error;
 

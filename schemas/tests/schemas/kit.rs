@@ -78,6 +78,7 @@ pub fn target(key: &[Field], value: &[Field]) -> Target {
         topic: "shop.t".into(),
         shape: shape.into(),
         replacing: false,
+        stage: Default::default(),
         accept_schema: false,
     }
 }

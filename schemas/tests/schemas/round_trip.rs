@@ -168,16 +168,8 @@ async fn an_envelope_defines_its_row_once() {
         schema: None,
         table: "t".into(),
     };
-    let table = Table {
-        former_names: Vec::new(),
-        name,
-        columns: vec![required("id", LONG), small],
-        key: vec![0],
-    };
-    let (envelope, arena) = (
-        Envelope::new(table, "shop.t".into(), "test", "p".into(), &[]),
-        Arena::new(),
-    );
+    let table = Table::new("test", name, vec![required("id", LONG), small], vec![0]);
+    let (envelope, arena) = (Envelope::new(table, "p".into(), &[]), Arena::new());
     let event = Event {
         op: Op::Create,
         before: None,

@@ -98,6 +98,7 @@ impl Sink for KafkaSink {
             keyed_log: true,
             transactional,
             longest_transaction: transactional.then_some(longest),
+            ..Capabilities::default()
         }
     }
 

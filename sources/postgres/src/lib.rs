@@ -18,7 +18,3 @@ mod tracker;
 
 pub use config::Config;
 pub use source::PostgresSource;
-
-fn now_ms() -> i64 {
-    jiff::Timestamp::now().as_millisecond()
-}

@@ -14,13 +14,12 @@ use rowtide_client_postgres::{
 };
 use rowtide_model::source::{Demand, Layout, Part, PartReader, Plan, Rows, Snapshot, View};
 use rowtide_model::{
-    Arena, Context, Error, Event, Op, Position, Result, TableName, Value, async_trait,
+    Arena, Context, Error, Event, Op, Position, Result, TableName, Value, async_trait, now_ms,
 };
 use serde::{Deserialize, Serialize};
 use tokio::sync::Mutex;
 
 use crate::catalog::{self, Facts, Oid, Storage};
-use crate::now_ms;
 use crate::publication::Publication;
 use crate::server::{BRIEF_LOCK_WAIT, Server, USUAL_LOCK_WAIT, field, is_ddl_race, unless_locked};
 use crate::slot::{self, Kind};
@@ -100,17 +99,19 @@ pub(crate) async fn take(
         ));
     }
     let (_exporter, spare) = (Mutex::new(exporter), Mutex::new(Some(connection)));
+    let taken_ms = now_ms();
     let shared = SharedSnapshot {
         server: server.clone(),
         begin,
         position,
-        taken_ms: now_ms(),
+        taken_ms,
         tables,
         _exporter,
         spare,
     };
     Ok(Snapshot {
         position,
+        taken_ms,
         plans,
         view: Arc::new(SnapshotView(Arc::new(shared))),
     })

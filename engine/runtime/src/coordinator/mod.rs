@@ -1,17 +1,20 @@
 //! Decides what streams and what is copied. First copies, new tables and recopies all take the
 //! same way: a notice orders a copy in the ledger (`orders`), and a `round` carries it out.
 //!
+//! `targets` has the sink create and alter what the tables need.
+//!
 //! The set of tables that stream never changes under a running stream. The coordinator stops it at
 //! a boundary, changes the ledger, and starts it again, so there is no race to reason about.
 
 mod orders;
 mod round;
+mod targets;
 
 use std::collections::HashMap;
 use std::sync::Arc;
 
 use rowtide_model::source::Log;
-use rowtide_model::{Envelope, Position, Result, TableName};
+use rowtide_model::{Envelope, Position, Result, TableName, lock};
 use tokio::sync::mpsc;
 use tokio_util::sync::CancellationToken;
 
@@ -20,38 +23,67 @@ use crate::monitor::Phase;
 use crate::outbox::{StreamLane, Until};
 use crate::router::Shared;
 use crate::spec::Config;
-use crate::task::lock;
-use crate::watcher::Notice;
+use crate::watcher::{self, Notice};
 
 pub(crate) struct Coordinator {
-    pub config: Config,
     pub log: Arc<dyn Log>,
     pub shared: Arc<Shared>,
     pub lane: StreamLane,
-    pub notices: mpsc::UnboundedReceiver<Vec<Notice>>,
+    notices: mpsc::UnboundedReceiver<Vec<Notice>>,
     /// Notices that were received and must wait until the stream has stopped.
-    pub waiting: Vec<Notice>,
+    waiting: Vec<Notice>,
     /// The captured tables as the last survey saw them.
     pub envelopes: HashMap<TableName, Arc<Envelope>>,
     /// Where the stream must get before it is stopped for another round. Each start makes the source
     /// read its log again, so rounds in quick succession would otherwise keep it from ever moving.
-    pub owed: Position,
+    owed: Position,
+    /// Where the stream must get before a sink that mirrors can finish the tables, until it has.
+    unfinished: Option<Position>,
     /// Whether the last round was one that ends after a while, finished or not.
-    pub sliced_last: bool,
-    pub stop: CancellationToken,
+    sliced_last: bool,
+    stop: CancellationToken,
 }
 
 impl Coordinator {
+    pub fn new(
+        log: Arc<dyn Log>,
+        shared: Arc<Shared>,
+        lane: StreamLane,
+        notices: mpsc::UnboundedReceiver<Vec<Notice>>,
+        waiting: Vec<Notice>,
+        stop: CancellationToken,
+    ) -> Self {
+        Self {
+            log,
+            shared,
+            lane,
+            notices,
+            waiting,
+            envelopes: HashMap::new(),
+            owed: Position::default(),
+            unfinished: None,
+            sliced_last: false,
+            stop,
+        }
+    }
+
+    fn config(&self) -> &Config {
+        &self.shared.config
+    }
+
+    fn has_reached(&self, position: Position) -> bool {
+        !self.config().streams() || lock(&self.shared.ledger).floor() >= position
+    }
+
     /// Runs until it is stopped, or until every table has reached `goal`.
     pub async fn run(&mut self, goal: Position) -> Result<()> {
-        let mut arrived = !self.config.streams();
+        let mut arrived = !self.config().streams();
         while !self.stop.is_cancelled() {
             while let Ok(notices) = self.notices.try_recv() {
                 self.waiting.extend(notices);
             }
             let has_news = !self.waiting.is_empty() || lock(&self.shared.ledger).has_doubts();
-            let is_owed = self.config.streams() && lock(&self.shared.ledger).floor() < self.owed;
-            if is_owed && (has_news || !self.wanted_copies().is_empty()) {
+            if !self.has_reached(self.owed) && (has_news || !self.wanted_copies().is_empty()) {
                 self.stream_to(self.owed).await?;
                 continue;
             }
@@ -65,14 +97,18 @@ impl Coordinator {
                 continue;
             }
             self.lane.settle().await?;
-            if arrived {
+            if self.unfinished.is_some_and(|due| self.has_reached(due)) {
+                self.finish_targets().await?;
+            }
+            if (arrived && self.unfinished.is_none()) || self.log.is_exhausted() {
                 break;
             }
             self.shared.monitor.enter(Phase::Streaming);
-            self.stream_until_notice(goal).await?;
-            arrived = lock(&self.shared.ledger).floor() >= goal;
+            self.stream_until_notice(self.unfinished.unwrap_or(goal))
+                .await?;
+            arrived = self.has_reached(goal);
         }
-        Ok(())
+        watcher::pass_counters(&*self.log, &self.shared, &mut Vec::new()).await
     }
 
     async fn stream_to(&mut self, position: Position) -> Result<()> {
@@ -103,7 +139,7 @@ impl Coordinator {
                 // A restart of the stream makes the source read its log again, so spare it where we can.
                 match found
                     .iter()
-                    .all(|notice| orders::is_routine(notice, shared))
+                    .all(|notice| orders::is_routine(notice, shared, envelopes))
                 {
                     true => found
                         .into_iter()

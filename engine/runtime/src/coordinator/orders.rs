@@ -3,16 +3,16 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
+use rowtide_model::sink::Request;
 use rowtide_model::source::{News, Stale};
-use rowtide_model::{Envelope, Error, Result, TableName};
+use rowtide_model::{Envelope, Error, Result, TableName, lock};
 
 use super::Coordinator;
 use crate::chain::Chain;
 use crate::ledger::{CopyOrder, Ledger, Standing, TableId};
 use crate::router::Shared;
-use crate::spec::ExistingRows;
-use crate::task::lock;
-use crate::watcher::{Notice, Request};
+
+use crate::watcher::Notice;
 
 /// Whether tables that the sink does not follow yet start with a copy.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -22,13 +22,29 @@ pub(crate) enum NewTables {
 }
 
 /// Whether the notice only updates what the source remembers about a table.
-pub(super) fn is_routine(notice: &Notice, shared: &Shared) -> bool {
-    let Notice::Table(name, News::Present { stale: None, .. }) = notice else {
+pub(super) fn is_routine(
+    notice: &Notice,
+    shared: &Shared,
+    envelopes: &HashMap<TableName, Arc<Envelope>>,
+) -> bool {
+    let Notice::Table(
+        name,
+        News::Present {
+            stale: None,
+            envelope,
+            ..
+        },
+    ) = notice
+    else {
         return false;
     };
-    lock(&shared.ledger)
+    let is_unchanged = envelopes
+        .get(name)
+        .is_some_and(|known| known.table() == envelope.table());
+    let is_captured = lock(&shared.ledger)
         .table(name)
-        .is_some_and(|(_, table)| table.standing == Standing::Captured)
+        .is_some_and(|(_, table)| table.standing == Standing::Captured);
+    is_captured && (is_unchanged || !shared.capabilities.mirrors)
 }
 
 pub(super) fn file_routine(
@@ -84,12 +100,22 @@ impl Coordinator {
                     ledger.request_done(number);
                     tracing::info!("copying again, as `rowtide recopy` asked");
                 }
+                Notice::Request(number, Request::Refill { table }) => {
+                    let stale = Stale {
+                        reason: "the sink lacks a row that was updated".to_owned(),
+                        ..Stale::default()
+                    };
+                    if let Some(id) = ledger.table(&table).map(|(id, _)| id) {
+                        self.order_recopy(&mut ledger, id, &stale);
+                    }
+                    ledger.request_done(number);
+                }
             }
         }
         for (id, stale) in ledger.take_doubts() {
             let table = ledger.entry(id);
             if stale.lost_changes
-                && !self.config.recopies()
+                && !self.config().recopies()
                 && table.standing == Standing::Captured
                 && table.copy.is_none()
             {
@@ -114,6 +140,12 @@ impl Coordinator {
         news: News,
         new_tables: NewTables,
     ) {
+        if let News::Renamed(to) = &news {
+            if ledger.rename(&name, to) {
+                return tracing::info!("{name} is now called {to}");
+            }
+            return self.file_news(ledger, name, News::Dropped, new_tables);
+        }
         let known = ledger.table(&name).map(|(id, table)| (id, table.standing));
         let News::Present {
             envelope,
@@ -138,6 +170,7 @@ impl Coordinator {
         ledger.update(id, |table| {
             (table.standing, table.facts) = (Standing::Captured, facts.into())
         });
+        let stale = stale.filter(|stale| !self.needs_no_copy(stale, &envelope));
         self.envelopes.insert(name, envelope);
         match (known.map(|(_, standing)| standing), stale) {
             (Some(Standing::Captured), None) => {}
@@ -162,61 +195,37 @@ impl Coordinator {
         }
     }
 
+    /// A mask would have to be applied to the value that a new column has in the older rows.
+    fn needs_no_copy(&self, stale: &Stale, envelope: &Envelope) -> bool {
+        let is_unmasked = || {
+            let outcome = Chain::new(&self.shared.transforms).outcome(envelope);
+            let shape = outcome.ok().flatten().map(|(_, shape)| shape);
+            let row = shape.as_ref().and_then(|shape| shape.row());
+            row.is_some_and(|row| row.fields().iter().all(|field| !field.masked))
+        };
+        stale.in_design && self.shared.capabilities.mirrors && is_unmasked()
+    }
+
     fn order_recopy(&self, ledger: &mut Ledger, id: TableId, stale: &Stale) {
         let table = ledger.entry(id);
         if table.standing != Standing::Captured {
             return;
         }
         let (name, reason) = (&table.name, &stale.reason);
-        if !self.config.recopies() && table.copy.is_none() {
+        if !self.config().recopies() && table.copy.is_none() {
             return tracing::warn!(
                 "the sink's older rows of {name} are out of date, because {reason}; `rowtide recopy` renews them"
             );
         }
         tracing::info!("copying {name} again, because {reason}");
+        let envelope = self.envelopes.get(name);
+        let is_keyless = envelope.is_some_and(|envelope| envelope.table().key.is_empty());
         ledger.order_copy(
             id,
             CopyOrder {
-                replace: stale.extra_rows,
+                replace: stale.extra_rows || is_keyless,
                 ..CopyOrder::default()
             },
         );
-    }
-
-    /// Has the sink create what the captured tables need, and refuses targets that are not theirs alone.
-    pub async fn prepare_targets(&mut self) -> Result<()> {
-        let mut chain = Chain::new(&self.shared.transforms);
-        let (mut owners, mut targets) = (HashMap::<String, &TableName>::new(), Vec::new());
-        let mut envelopes: Vec<_> = self.envelopes.iter().collect();
-        envelopes.sort_by_key(|(name, _)| *name);
-        for (name, envelope) in envelopes {
-            let Some((topic, shape)) = chain.outcome(envelope)? else {
-                continue;
-            };
-            if let Some(other) = owners.insert(topic.clone(), name) {
-                return Err(Error::stop(format!("{other} and {name} would both be written to `{topic}`"))
-                    .help("give `destination` a template that tells them apart, or leave one out with --tables"));
-            }
-            targets.push(self.shared.target(topic, shape));
-        }
-
-        let occupied = self.shared.lease.prepare(&targets).await?;
-        match self.config.existing_rows {
-            _ if occupied.is_empty() => {}
-            ExistingRows::Merge => {}
-            ExistingRows::Replace => {
-                let theirs = |name: &TableName| {
-                    occupied
-                        .iter()
-                        .any(|topic| owners.get(topic) == Some(&name))
-                };
-                lock(&self.shared.ledger).replace_where(theirs, CopyOrder::default());
-            }
-            ExistingRows::Stop => {
-                return Err(Error::stop(format!("the sink already holds rows that this pipeline did not write, in {}", occupied.join(", ")))
-                    .help("add --set existing.rows=replace to clear them, or existing.rows=merge to write among them"));
-            }
-        }
-        Ok(())
     }
 }

@@ -12,15 +12,13 @@
 use std::future::Future;
 use std::time::{Duration, Instant};
 
-use rowtide_model::source::{Plan, Rows};
-use rowtide_model::{Arena, Event, Op, Position, Result};
+use rowtide_model::source::{Layout, Plan, Rows, Snapshot};
+use rowtide_model::{Arena, Event, Op, Position, Result, lock, now_ms};
 
 use super::Coordinator;
 use crate::copy::{Job, copy};
 use crate::ledger::{CopyOrder, TableEntry, TableId};
-use crate::monitor::now_ms;
 use crate::outbox::Until;
-use crate::task::lock;
 
 /// How long a table that the sink already follows may be kept from streaming by its own copy.
 const LONGEST_HOLD: Duration = Duration::from_secs(60);
@@ -49,7 +47,7 @@ impl Coordinator {
     /// Whether a copy that was cut short can go on with the parts that it lacks.
     fn can_resume(&self, table: &TableEntry) -> bool {
         let envelope = self.envelopes.get(&table.name);
-        self.config.streams() && envelope.is_some_and(|envelope| !envelope.table().key.is_empty())
+        self.config().streams() && envelope.is_some_and(|envelope| !envelope.table().key.is_empty())
     }
 
     /// Copies that can be cut short at no cost get rounds of their own, which end after
@@ -75,11 +73,12 @@ impl Coordinator {
             ledger.release();
             self.owed = ledger.furthest();
         }
-        if self
-            .wanted_copies()
-            .iter()
-            .any(|id| wanted.binary_search(id).is_ok())
-        {
+        let left = self.wanted_copies();
+        if self.shared.capabilities.tables && !self.stop.is_cancelled() {
+            // Changes are about to follow, and a table that was loaded has no index for them yet.
+            self.prepare_targets().await?;
+        }
+        if left.iter().any(|id| wanted.binary_search(id).is_ok()) {
             let stop = self.stop.clone();
             self.beside(stop.run_until_cancelled(tokio::time::sleep(BREATHER)))
                 .await?;
@@ -98,7 +97,7 @@ impl Coordinator {
                 table.name.clone(),
                 layout.filter(|_| self.can_resume(table)),
             ));
-            followed |= !table.is_fresh() && self.config.streams();
+            followed |= !table.is_fresh() && self.config().streams();
         }
 
         // A snapshot waits for the source's open transactions, which may take hours.
@@ -121,13 +120,21 @@ impl Coordinator {
         }
         lock(&shared.ledger).reach_hold();
 
-        self.lane.unbind();
+        let begins = |((&id, (_, earlier)), plan): ((_, &(_, Option<Layout>)), &Option<Plan>)| {
+            let plan = plan
+                .clone()
+                .filter(|plan| earlier.as_ref() != Some(&plan.layout));
+            Some((id, plan?))
+        };
+        let beginning = wanted
+            .iter()
+            .zip(&asked)
+            .zip(&snapshot.plans)
+            .filter_map(begins);
+        self.begin_copies(beginning.collect(), &snapshot).await?;
         let mut jobs = Vec::new();
-        for ((&id, (_, earlier)), plan) in wanted.iter().zip(&asked).zip(snapshot.plans) {
+        for (&id, plan) in wanted.iter().zip(snapshot.plans) {
             let Some(plan) = plan else { continue };
-            if earlier.as_ref() != Some(&plan.layout) {
-                self.begin_copy(id, &plan, snapshot.position).await?;
-            }
             let done = lock(&shared.ledger).copied(id);
             shared
                 .monitor
@@ -137,53 +144,72 @@ impl Coordinator {
         self.lane.settle().await?;
 
         let (lanes, deadline) = (
-            self.config.lanes(),
+            self.config().lanes(),
             sliced.then(|| Instant::now() + LONGEST_HOLD),
         );
         self.beside(copy(&shared, &snapshot.view, jobs, lanes, deadline, stop))
             .await?
     }
 
-    /// Starts a table's copy from its first part, behind a truncate where older rows must go.
-    async fn begin_copy(&mut self, id: TableId, plan: &Plan, position: Position) -> Result<()> {
-        let order = lock(&self.shared.ledger)
-            .entry(id)
-            .copy
-            .clone()
-            .unwrap_or_default();
-        // Rows copied before are kept right by the stream, but only if there is one, and a key.
-        let unfollowed = plan.envelope.table().key.is_empty() || !self.config.streams();
-        if (order.replace && order.layout.is_none()) || (unfollowed && !order.fresh) {
-            let now = now_ms();
-            let event = Event {
-                op: Op::Truncate,
-                before: None,
-                after: None,
-                position,
-                committed_ms: now,
-                seen_ms: now,
-                copied: true,
-                details: &[],
-            };
+    /// Starts copies from their first part, behind a truncate where older rows must go.
+    async fn begin_copies(
+        &mut self,
+        plans: Vec<(TableId, Plan)>,
+        snapshot: &Snapshot,
+    ) -> Result<()> {
+        let shared = self.shared.clone();
+        let order_of = |id: TableId| {
+            lock(&shared.ledger)
+                .entry(id)
+                .copy
+                .clone()
+                .unwrap_or_default()
+        };
+        let replaces = |(id, plan): &&(TableId, Plan)| {
+            let order = order_of(*id);
+            // Rows copied before are kept right by the stream, but only if there is one, and a key.
+            let unfollowed = plan.envelope.table().key.is_empty() || !shared.config.streams();
+            (order.replace && order.layout.is_none()) || (unfollowed && !order.fresh)
+        };
+        let replaced = Vec::from_iter(
+            plans
+                .iter()
+                .filter(replaces)
+                .map(|(_, plan)| &*plan.envelope),
+        );
+        let truncate = Event {
+            op: Op::Truncate,
+            before: None,
+            after: None,
+            position: snapshot.position,
+            committed_ms: snapshot.taken_ms,
+            seen_ms: now_ms(),
+            copied: true,
+            details: &[],
+        };
+        self.empty_targets(&replaced, &truncate).await?;
+        self.lane.unbind();
+        for envelope in replaced {
             let arena = Arena::new();
-            let record = plan.envelope.record(&event, &arena);
+            let record = envelope.record(&truncate, &arena);
             (&mut self.lane as &mut dyn Rows).send(&record).await?;
         }
-        let mut ledger = lock(&self.shared.ledger);
-        ledger.forget_parts(id);
-        ledger.update(id, |table| {
-            table.copy = Some(CopyOrder {
+        for (id, plan) in plans {
+            let order = CopyOrder {
                 fresh: false,
-                layout: Some(plan.layout.clone()),
-                ..order
-            })
-        });
+                layout: Some(plan.layout),
+                ..order_of(id)
+            };
+            let mut ledger = lock(&shared.ledger);
+            ledger.forget_parts(id);
+            ledger.update(id, |table| table.copy = Some(order));
+        }
         Ok(())
     }
 
     /// Does `work` while the tables that are not held stream.
     async fn beside<T>(&mut self, work: impl Future<Output = T>) -> Result<T> {
-        if !self.config.streams() || lock(&self.shared.ledger).windows().is_empty() {
+        if !self.config().streams() || self.shared.windows().is_empty() {
             return Ok(work.await);
         }
         let stop = self.stop.child_token();

@@ -13,7 +13,7 @@ mod tests;
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 
-use rowtide_model::source::{Remembered, Resume, Stale, Window};
+use rowtide_model::source::{Absent, Remembered, Resume, Stale, Window};
 use rowtide_model::{Checkpoint, Entries, Error, Position, Result, TableName};
 use serde::{Deserialize, Serialize};
 
@@ -51,6 +51,8 @@ pub(crate) struct Ledger {
     holds: BTreeMap<CohortId, Position>,
     changes: Entries,
     stored_stream: Option<Stream>,
+    /// Whether the sink keeps only the present, and so needs no change to rows that a copy replaces.
+    pub mirrored: bool,
 }
 
 impl Ledger {
@@ -135,6 +137,17 @@ impl Ledger {
         id
     }
 
+    /// Gives a table another name, unless that is taken.
+    pub fn rename(&mut self, from: &TableName, to: &TableName) -> bool {
+        let Some(&id) = self.ids.get(from).filter(|_| !self.ids.contains_key(to)) else {
+            return false;
+        };
+        self.ids.remove(from);
+        self.ids.insert(to.clone(), id);
+        self.update(id, |table| table.name = to.clone());
+        true
+    }
+
     pub fn update(&mut self, id: TableId, change: impl FnOnce(&mut TableEntry)) {
         let Some(table) = self.tables.get_mut(&id) else {
             return;
@@ -148,11 +161,12 @@ impl Ledger {
 
     /// Orders a copy from the first row. What an unfinished order asked for still holds.
     pub fn order_copy(&mut self, id: TableId, order: CopyOrder) {
+        let fresh = order.fresh || (order.replace && self.mirrored);
         self.forget_parts(id);
         self.update(id, |table| {
             let earlier = table.copy.take().unwrap_or_default();
             table.copy = Some(CopyOrder {
-                fresh: order.fresh || earlier.fresh,
+                fresh: fresh || earlier.fresh,
                 replace: order.replace || earlier.replace,
                 accept_schema: order.accept_schema || earlier.accept_schema,
                 layout: None,
@@ -303,8 +317,8 @@ impl Ledger {
             .unwrap_or(self.stream.position)
     }
 
-    /// The windows that are open.
-    pub fn windows(&self) -> HashMap<TableName, Window> {
+    /// The windows that are open. `absent` is given whether the table is being copied.
+    pub fn windows(&self, absent: impl Fn(bool) -> Absent) -> HashMap<TableName, Window> {
         let followed = |table: &&TableEntry| table.standing != Standing::Left && !table.is_fresh();
         let window = |table: &TableEntry| {
             let through = table
@@ -317,6 +331,7 @@ impl Ledger {
                 Window {
                     after: self.position_of(table),
                     through,
+                    absent: absent(table.copy.is_some()),
                 },
             )
         };

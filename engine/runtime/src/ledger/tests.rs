@@ -11,7 +11,7 @@ fn name(table: &str) -> TableName {
 
 fn window(ledger: &Ledger, table: &str) -> Option<(u64, u64)> {
     ledger
-        .windows()
+        .windows(|_| Absent::Never)
         .get(&name(table))
         .map(|window| (window.after.log, window.through.log))
 }

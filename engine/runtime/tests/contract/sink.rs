@@ -14,7 +14,7 @@ impl Sink for World {
         Capabilities {
             keyed_log: true,
             transactional: true,
-            longest_transaction: None,
+            ..Capabilities::default()
         }
     }
 

@@ -8,9 +8,9 @@
 //! A crash leaves a whole record or none. Callers that wait together share one round trip.
 
 use std::collections::{HashSet, VecDeque};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex};
 
-use rowtide_model::{Error, Journal, Result};
+use rowtide_model::{Error, Journal, Result, lock};
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 use tokio::sync::oneshot;
@@ -271,8 +271,4 @@ impl Waiting {
             self.writers.drain(..count).collect(),
         )
     }
-}
-
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }

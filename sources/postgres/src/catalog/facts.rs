@@ -62,14 +62,13 @@ impl ColumnFacts {
     }
 
     pub fn field(&self) -> Field {
+        let schema = Schema {
+            optional: !self.catalog.not_null,
+            ..self.info.schema()
+        };
         Field {
-            name: self.catalog.name.clone(),
-            schema: Schema {
-                optional: !self.catalog.not_null,
-                ..self.info.schema()
-            },
             former_names: self.former_names.clone(),
-            possible_names: Vec::new(),
+            ..Field::new(self.catalog.name.clone(), schema)
         }
     }
 }
@@ -206,31 +205,23 @@ impl Facts {
                 .iter()
                 .position(|column| column.catalog.number == key.number)
         };
+        let TableName { db, schema, table } = name;
         Table {
+            system: "postgresql".into(),
             name: name.clone(),
+            topic: match schema.as_deref() {
+                None | Some("public") => format!("{db}.{table}"),
+                Some(schema) => format!("{db}.{schema}.{table}"),
+            },
             former_names: self.former_names.clone(),
             columns: self.columns.iter().map(ColumnFacts::field).collect(),
             key: self.key.iter().filter_map(place).collect(),
+            design: None,
         }
     }
 
     pub fn envelope(table: Table, pipeline: &Name) -> Arc<Envelope> {
-        let TableName {
-            db,
-            schema,
-            table: name,
-        } = &table.name;
-        let topic = match schema.as_deref() {
-            None | Some("public") => format!("{db}.{name}"),
-            Some(schema) => format!("{db}.{schema}.{name}"),
-        };
         let details = ["txId", "lsn", "ordinal"].map(|name| (name, Type::Int(Width::W64)));
-        Arc::new(Envelope::new(
-            table,
-            topic,
-            "postgresql",
-            pipeline.clone(),
-            &details,
-        ))
+        Arc::new(Envelope::new(table, pipeline.clone(), &details))
     }
 }

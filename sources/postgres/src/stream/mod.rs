@@ -16,14 +16,13 @@ use std::time::{Duration, Instant};
 
 use rowtide_client_postgres::{Connection, CopySender, Reply};
 use rowtide_model::source::{Control, Flow, Outbox, Pace};
-use rowtide_model::{Position, Result};
+use rowtide_model::{Position, Result, now_ms};
 use tokio::sync::{Mutex, watch};
 use tokio_util::task::AbortOnDropHandle;
 
 use self::changes::{Changes, Stamp};
 use self::pgoutput::{Frame, Message, malformed};
 use self::relations::Relations;
-use crate::now_ms;
 use crate::server::Server;
 use crate::tracker::Tracker;
 

@@ -151,6 +151,7 @@ pub(super) async fn bind(
             },
             former_names,
             possible_names,
+            masked: false,
         };
         let dropped = today.is_none() && wire.oid == facts.oid && !may_be_renamed(sent);
         let column = Column {
@@ -195,10 +196,9 @@ pub(super) async fn bind(
     let key = key_of(wire, facts, &columns, &sent);
     key.iter().for_each(|&index| columns[index].in_key = true);
     let table = Table {
-        former_names: facts.former_names.clone(),
-        name: known.envelope.table().name.clone(),
         columns: fields,
         key,
+        ..Table::clone(known.envelope.table())
     };
     let envelope = if **known.envelope.table() == table {
         known.envelope.clone()

@@ -1,0 +1,91 @@
+//! Has the sink create and alter what the captured tables need.
+//!
+//! The source tells how its tables are now, while the stream may be hours behind. So a sink that
+//! mirrors changes in two steps. `prepare` lets in the rows of then and of now. `finish` comes when
+//! every table has passed the look at the source, and may add what only today's rows satisfy.
+
+use std::collections::HashMap;
+
+use rowtide_model::sink::{ExistingRows, Stage, Target};
+use rowtide_model::{Envelope, Error, Event, Position, Result, TableName, lock};
+
+use super::Coordinator;
+use crate::chain::Chain;
+use crate::ledger::CopyOrder;
+use crate::watcher;
+
+impl Coordinator {
+    /// Refuses targets that are not one table's alone.
+    fn targets(&self) -> Result<Vec<Target>> {
+        let mut chain = Chain::new(&self.shared.transforms);
+        let (mut owners, mut targets) = (HashMap::<String, &TableName>::new(), Vec::new());
+        let mut envelopes: Vec<_> = self.envelopes.iter().collect();
+        envelopes.sort_by_key(|(name, _)| *name);
+        for (name, envelope) in envelopes {
+            let Some((topic, shape)) = chain.outcome(envelope)? else {
+                continue;
+            };
+            if let Some(other) = owners.insert(topic.clone(), name) {
+                return Err(Error::stop(format!("{other} and {name} would both be written to `{topic}`"))
+                    .help("give `destination` a template that tells them apart, or leave one out with --tables"));
+            }
+            targets.push(self.shared.target(topic, shape));
+        }
+        Ok(targets)
+    }
+
+    pub async fn prepare_targets(&mut self) -> Result<()> {
+        let targets = self.targets()?;
+        if self.shared.capabilities.mirrors && !targets.is_empty() {
+            let seen_by = match self.config().streams() {
+                true => self.log.end().await?,
+                false => Position::default(),
+            };
+            self.unfinished = Some(seen_by.max(lock(&self.shared.ledger).furthest()));
+        }
+        let occupied = self.shared.lease.prepare(&targets).await?;
+        match self.config().existing_rows {
+            _ if occupied.is_empty() => {}
+            ExistingRows::Merge => {}
+            ExistingRows::Replace => {
+                let theirs = targets
+                    .iter()
+                    .filter(|target| occupied.contains(&target.topic));
+                let theirs =
+                    Vec::from_iter(theirs.filter_map(|target| target.shape.table.as_ref()));
+                let is_theirs = |name: &TableName| theirs.iter().any(|table| table.name == *name);
+                lock(&self.shared.ledger).replace_where(is_theirs, CopyOrder::default());
+            }
+            ExistingRows::Stop => return Err(ExistingRows::refusal(&occupied)),
+        }
+        Ok(())
+    }
+
+    /// Tells a sink that mirrors about the tables that `truncate` is about to reach.
+    pub(super) async fn empty_targets(
+        &mut self,
+        tables: &[&Envelope],
+        truncate: &Event<'_>,
+    ) -> Result<()> {
+        if !self.shared.capabilities.mirrors || tables.is_empty() {
+            return Ok(());
+        }
+        // The orders must be durable before any row goes.
+        self.lane.settle().await?;
+        let (mut chain, mut targets) = (Chain::new(&self.shared.transforms), Vec::new());
+        for envelope in tables {
+            let outcome = chain.outcome_of(envelope, truncate)?;
+            targets.extend(outcome.map(|(topic, shape)| Target {
+                stage: Stage::Emptying,
+                ..self.shared.target(topic, shape)
+            }));
+        }
+        self.shared.lease.prepare(&targets).await.map(drop)
+    }
+
+    pub(super) async fn finish_targets(&mut self) -> Result<()> {
+        self.shared.lease.finish(&self.targets()?).await?;
+        self.unfinished = None;
+        watcher::pass_counters(&*self.log, &self.shared, &mut Vec::new()).await
+    }
+}
