@@ -58,6 +58,10 @@ pub struct Fitting {
     pub native: Option<Name>,
 }
 
+/// How the slot starts of a fitting that only one partition has. Its neutral fields are not true of
+/// the whole table.
+pub const PARTITION_SLOT: &str = "partition ";
+
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum FittingKind {

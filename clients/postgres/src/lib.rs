@@ -5,6 +5,7 @@
 
 mod address;
 mod connection;
+pub mod design;
 mod lsn;
 mod quote;
 mod types;

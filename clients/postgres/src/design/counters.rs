@@ -1,0 +1,66 @@
+//! Reads how far sequences have come, which the log does not say.
+
+use rowtide_model::design::Counter;
+use rowtide_model::{Result, TableName};
+
+use super::{is_about_a_dropped_object, oid_array};
+use crate::Connection;
+
+/// Reading a sequence locks it until the statement ends, and the server has room for few locks.
+const AT_A_TIME: usize = 500;
+
+const LOCK_NOT_AVAILABLE: &str = "55P03";
+
+/// The sequences that the role may read and that have been used. One that a migration has locked
+/// is left for the next call. The connection must have no transaction open.
+pub async fn read_counters(connection: &mut Connection) -> Result<Vec<Counter>> {
+    let listed = connection
+        .rows(
+            "SELECT oid FROM pg_sequence JOIN pg_class c ON oid = seqrelid
+             WHERE (relpersistence = 'p' OR relpersistence = 'u' AND NOT pg_is_in_recovery())
+               AND NOT EXISTS (SELECT FROM pg_depend WHERE classid = c.tableoid AND objid = c.oid AND deptype = 'e')
+             ORDER BY oid",
+        )
+        .await?;
+    let oids = listed.into_iter().flatten().flatten();
+    let oids = Vec::from_iter(oids.filter_map(|oid| oid.parse().ok()));
+    let mut counters = Vec::new();
+    for oids in oids.chunks(AT_A_TIME) {
+        let sql = format!(
+            "SET LOCAL lock_timeout = '250ms';
+             SELECT current_database(), nspname, relname, CASE
+                 WHEN has_sequence_privilege(c.oid, 'SELECT, USAGE') AND c.oid NOT IN (
+                     SELECT relation FROM pg_locks JOIN pg_database d ON d.oid = database
+                     WHERE relation IS NOT NULL AND datname = current_database()
+                       AND mode IN ('ShareLock', 'ShareRowExclusiveLock', 'ExclusiveLock', 'AccessExclusiveLock'))
+                 THEN pg_sequence_last_value(c.oid) END
+             FROM pg_class c JOIN pg_namespace n ON n.oid = relnamespace
+             WHERE c.oid = ANY ('{}'::oid[]) ORDER BY c.oid",
+            oid_array(oids)
+        );
+        let rows = match connection.rows(&sql).await {
+            // It was locked or dropped just now, which a second look sees.
+            Err(error)
+                if error.code() == Some(LOCK_NOT_AVAILABLE)
+                    || is_about_a_dropped_object(&error) =>
+            {
+                connection.rows(&sql).await?
+            }
+            rows => rows?,
+        };
+        counters.extend(rows.into_iter().filter_map(counter));
+    }
+    Ok(counters)
+}
+
+fn counter(row: Vec<Option<String>>) -> Option<Counter> {
+    let [db, schema, name, last] = row.try_into().ok()?;
+    Some(Counter {
+        name: TableName {
+            db: db?.into(),
+            schema: Some(schema?.into()),
+            table: name?.into(),
+        },
+        last: last?.parse().ok()?,
+    })
+}
