@@ -3,13 +3,15 @@
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use rowtide_client_postgres::design::read_counters;
 use rowtide_client_postgres::{Connection, Lsn, quote_ident, quote_literal};
+use rowtide_model::design::Counter;
 use rowtide_model::source::{Control, Demand, Layout, Log, Outbox, Snapshot, Survey};
 use rowtide_model::{Context, Position, Result, TableName, async_trait};
 use tokio::sync::Mutex;
 
 use crate::publication::{Publication, drop_ours};
-use crate::server::{Server, code, field, lsn, parse};
+use crate::server::{Server, code, field, impatiently, is_ddl_race, lsn, parse};
 use crate::tracker::Tracker;
 use crate::{slot, snapshot, stream};
 
@@ -20,6 +22,15 @@ const LONGEST_PAUSE: Duration = Duration::from_secs(5);
 
 fn pause_after(look: Duration) -> Duration {
     (look * (LOOK_SHARE - 1)).min(LONGEST_PAUSE)
+}
+
+/// Has the server flush its log, which only a commit that has written does. Otherwise what an idle
+/// server logs by itself would make each schema change wait for the WAL writer.
+async fn flush(connection: &mut Connection) {
+    let sql = "SELECT set_config('synchronous_commit', 'local', true), pg_logical_emit_message(true, 'rowtide', '')";
+    if let Err(error) = connection.execute(sql).await {
+        tracing::debug!("cannot have the log flushed: {error}");
+    }
 }
 
 /// The slot, and a replication connection that is not streaming. A temporary slot lives only as
@@ -156,13 +167,18 @@ impl Log for PostgresLog {
             let sql = "SELECT pg_current_wal_insert_lsn(), setting FROM pg_settings WHERE name = 'wal_writer_delay'";
             let now = connection.rows(sql).await?;
             let inserted: Lsn = parse(field(&now, 0)?)?;
+            let mut may_hasten = self.demand.mirrored;
             let deadline = Instant::now() + 3 * Duration::from_millis(parse(field(&now, 1)?)?);
             loop {
                 let flushed = lsn(connection, "pg_current_wal_flush_lsn").await?;
                 if flushed >= inserted || Instant::now() >= deadline {
-                    return Ok(Position::at(flushed.0));
+                    // The log may be flushed up to the middle of a later record.
+                    return Ok(Position::at(flushed.min(inserted).0));
                 }
-                tokio::time::sleep(Duration::from_millis(5)).await;
+                match std::mem::take(&mut may_hasten) {
+                    true => flush(connection).await,
+                    false => tokio::time::sleep(Duration::from_millis(5)).await,
+                }
             }
         };
         self.server.in_time(flushed).await
@@ -200,6 +216,21 @@ impl Log for PostgresLog {
 
     async fn snapshot(&self, tables: &[(TableName, Option<Layout>)]) -> Result<Snapshot> {
         snapshot::take(&self.server, &self.tracker, &self.demand, tables).await
+    }
+
+    async fn counters(&self) -> Result<Vec<Counter>> {
+        if !self.demand.mirrored {
+            return Ok(Vec::new());
+        }
+        let connection = &mut self.tracker.lock().await.connection;
+        match self.server.in_time(read_counters(connection)).await {
+            // Counters only move forwards, so the next call makes up for it.
+            Err(error) if is_ddl_race(&error) => {
+                tracing::debug!("cannot read the sequences now: {error}");
+                Ok(Vec::new())
+            }
+            outcome => outcome,
+        }
     }
 
     async fn close(&self) -> Result<()> {

@@ -9,7 +9,7 @@ use rowtide_model::{Finding, Result, TableName};
 use serde::Deserialize;
 
 use crate::Config;
-use crate::catalog::{Oid, qualified};
+use crate::catalog::{Oid, Scope, qualified};
 use crate::server::{BRIEF_LOCK_WAIT, PREFIX, is_running, unless_locked};
 
 /// No pipeline's name has a hyphen, so no lasting publication starts like this.
@@ -41,6 +41,13 @@ impl Publication {
         Self {
             name: config.publication.clone().unwrap_or_else(ours),
             ours: config.publication.is_none(),
+        }
+    }
+
+    pub fn scope(&self, designs: bool) -> Scope<'_> {
+        Scope {
+            publication: &self.name,
+            designs,
         }
     }
 

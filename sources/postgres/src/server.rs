@@ -36,6 +36,19 @@ pub(crate) fn unless_locked<T>(outcome: Result<T>) -> Result<Option<T>> {
     }
 }
 
+/// Does `work` with [`BRIEF_LOCK_WAIT`].
+pub(crate) async fn impatiently<T>(
+    connection: &mut Connection,
+    work: impl AsyncFnOnce(&mut Connection) -> Result<T>,
+) -> Result<T> {
+    connection
+        .execute(&format!("SET {BRIEF_LOCK_WAIT}"))
+        .await?;
+    let outcome = work(connection).await;
+    let restored = connection.execute(&format!("SET {USUAL_LOCK_WAIT}")).await;
+    outcome.and_then(|value| restored.map(|()| value))
+}
+
 /// Whether the error says that a table is locked, or is not what it was a moment ago.
 pub(crate) fn is_ddl_race(error: &Error) -> bool {
     use code::*;

@@ -21,7 +21,9 @@ use tokio::sync::Mutex;
 
 use crate::catalog::{self, Facts, Oid, Storage};
 use crate::publication::Publication;
-use crate::server::{BRIEF_LOCK_WAIT, Server, USUAL_LOCK_WAIT, field, is_ddl_race, unless_locked};
+use crate::server::{
+    BRIEF_LOCK_WAIT, Server, USUAL_LOCK_WAIT, field, is_ddl_race, parse, unless_locked,
+};
 use crate::slot::{self, Kind};
 use crate::tracker::{Known, Tracker};
 
@@ -62,6 +64,9 @@ pub(crate) async fn take(
 ) -> Result<Snapshot> {
     let ((exporter, position, name), mut connection) =
         tokio::try_join!(export(server, demand), open_reader(server))?;
+    // At once, and by the clock of the commits: those in the snapshot are not later than this.
+    let clock = "SELECT floor(extract(epoch FROM clock_timestamp()) * 1000)::int8";
+    let taken_ms = parse(field(&server.in_time(connection.rows(clock)).await?, 0)?)?;
     let begin = format!(
         "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY; SET TRANSACTION SNAPSHOT {}",
         quote_literal(&name)
@@ -70,7 +75,7 @@ pub(crate) async fn take(
     connection.execute(&begin).await?;
     let listed = catalog::list(
         &mut connection,
-        &Publication::new(&server.config, demand).name,
+        Publication::new(&server.config, demand).scope(demand.mirrored),
     )
     .await?;
     let stamps: HashMap<_, _> = listed
@@ -99,7 +104,7 @@ pub(crate) async fn take(
         ));
     }
     let (_exporter, spare) = (Mutex::new(exporter), Mutex::new(Some(connection)));
-    let taken_ms = now_ms();
+
     let shared = SharedSnapshot {
         server: server.clone(),
         begin,

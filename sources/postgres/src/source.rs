@@ -136,6 +136,12 @@ impl Source for PostgresSource {
         server
             .in_time(announce(&mut connection, &demand.pipeline))
             .await?;
+        if demand.mirrored
+            && resume.position.is_none()
+            && let Some(advice) = server.in_time(check::left_behind(&mut connection)).await?
+        {
+            tracing::info!("{advice}");
+        }
         let mut tracker = Tracker::new(connection, server.clone(), demand, resume.tables)?;
         let mut entries = Entries::default();
         if !demand.streams {

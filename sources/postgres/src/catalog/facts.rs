@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use rowtide_client_postgres::TypeInfo;
+use rowtide_model::design::{Design, Literal};
 use rowtide_model::{Envelope, Field, Name, Schema, Table, TableName, Type, Width};
 use serde::{Deserialize, Serialize};
 
@@ -54,6 +55,10 @@ pub(crate) struct ColumnFacts {
     /// Every label that we have seen it have, if it is an enum.
     #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
     pub seen_labels: BTreeSet<String>,
+    /// What a design last said. VACUUM FULL erases it from the catalog, while the stream may still
+    /// have rows to send from before the column.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub older_rows: Option<Literal>,
 }
 
 impl ColumnFacts {
@@ -115,6 +120,7 @@ impl Facts {
                 seen_labels: labels.filter(|_| catalog.is_enum).cloned().collect(),
                 former_names: former(names, &catalog.name),
                 catalog: catalog.clone(),
+                older_rows: None,
                 info,
             }
         };
@@ -190,6 +196,31 @@ impl Facts {
         self.column_named(name).is_some() || retired.any(|retired| **retired == *name)
     }
 
+    /// Whether `name` is, or was, that of any column but the one numbered `number`.
+    pub fn has_had_other_column(&self, name: &Name, number: i16) -> bool {
+        let others = self
+            .columns
+            .iter()
+            .filter(|column| column.catalog.number != number);
+        let retired = self.retired_columns.iter().flatten();
+        others
+            .flat_map(ColumnFacts::names)
+            .chain(retired)
+            .any(|other| other == name)
+    }
+
+    /// Takes the values for older rows from `design`, or from `earlier` for the columns that it
+    /// has, and leaves both with the same.
+    pub fn share_older_rows(&mut self, design: &mut Design, earlier: Option<&Facts>) {
+        for (column, designed) in self.columns.iter_mut().zip(&mut design.columns) {
+            if let Some(earlier) = earlier.and_then(|earlier| earlier.column(column.catalog.number))
+            {
+                designed.older_rows.clone_from(&earlier.older_rows);
+            }
+            column.older_rows.clone_from(&designed.older_rows);
+        }
+    }
+
     /// Whether `oid` is, or was, this table or one of its partitions.
     pub fn has_had_oid(&self, oid: Oid) -> bool {
         self.storage.iter().any(|storage| storage.oid == oid) || self.retired_oids.contains(&oid)
@@ -199,7 +230,7 @@ impl Facts {
         self.key.iter().any(|key| key.number == number)
     }
 
-    pub fn table(&self, name: &TableName) -> Table {
+    pub fn table(&self, name: &TableName, design: Option<Arc<Design>>) -> Table {
         let place = |key: &KeyColumn| {
             self.columns
                 .iter()
@@ -216,7 +247,7 @@ impl Facts {
             former_names: self.former_names.clone(),
             columns: self.columns.iter().map(ColumnFacts::field).collect(),
             key: self.key.iter().filter_map(place).collect(),
-            design: None,
+            design,
         }
     }
 

@@ -9,6 +9,7 @@ mod staleness;
 use std::collections::BTreeMap;
 
 pub(crate) use facts::{ColumnFacts, Facts, former};
+use rowtide_client_postgres::design::DESIGN_STAMP;
 use rowtide_client_postgres::{Connection, quote_ident};
 use rowtide_model::{Name, Result, TableName};
 use serde::{Deserialize, Serialize};
@@ -18,6 +19,14 @@ pub(crate) type Oid = u32;
 
 /// How many tables to describe at a time, which bounds the memory of a look.
 pub(crate) const CHUNK: usize = 100;
+
+/// What a look at the catalog covers. Only stamps of the same scope can be compared.
+#[derive(Clone, Copy)]
+pub(crate) struct Scope<'a> {
+    pub publication: &'a str,
+    /// Whether a stamp also changes with the table's design.
+    pub designs: bool,
+}
 
 /// A table, with little more than what tells whether it has changed.
 #[derive(Clone, Debug, Deserialize)]
@@ -178,18 +187,18 @@ pub(crate) fn oid_array(oids: impl IntoIterator<Item = Oid>) -> String {
 }
 
 /// Every table that holds the user's rows. A partitioned table stands for its partitions.
-pub(crate) async fn list(connection: &mut Connection, publication: &str) -> Result<Vec<Listed>> {
+pub(crate) async fn list(connection: &mut Connection, scope: Scope<'_>) -> Result<Vec<Listed>> {
     let sql = format!(
         "SELECT {} {TABLES} ORDER BY n.nspname, c.relname",
-        listed(connection)
+        listed(connection, scope)
     );
-    connection.query(&sql, &[publication]).await
+    connection.query(&sql, &[scope.publication]).await
 }
 
 /// Those of `oids` that still exist.
 pub(crate) async fn describe(
     connection: &mut Connection,
-    publication: &str,
+    scope: Scope<'_>,
     oids: &[Oid],
 ) -> Result<Vec<Described>> {
     if oids.is_empty() {
@@ -198,10 +207,10 @@ pub(crate) async fn describe(
     let details = include_str!("describe.sql").replace("{tree}", TREE);
     let sql = format!(
         "SELECT {}, {details} {TABLES} AND c.oid = ANY ($2::oid[]) ORDER BY n.nspname, c.relname",
-        listed(connection)
+        listed(connection, scope)
     );
     let mut tables: Vec<Described> = connection
-        .query(&sql, &[publication, &oid_array(oids.iter().copied())])
+        .query(&sql, &[scope.publication, &oid_array(oids.iter().copied())])
         .await?;
     for table in &mut tables {
         table.branches = Vec::from_iter(table.members.extract_if(.., |member| member.branch));
@@ -209,12 +218,13 @@ pub(crate) async fn describe(
     Ok(tables)
 }
 
+/// `_rowtide_state` holds the positions of the pipelines that write to this database.
 const TABLES: &str = "
     FROM pg_class c JOIN pg_namespace n ON n.oid = c.relnamespace
     LEFT JOIN pg_publication pub ON pub.pubname = $1
     LEFT JOIN pg_publication_rel pr ON pr.prpubid = pub.oid AND pr.prrelid = c.oid
     WHERE c.relkind IN ('r', 'p') AND NOT c.relispartition AND c.relpersistence <> 't' AND c.oid >= 16384
-      AND n.nspname <> 'information_schema'
+      AND n.nspname <> 'information_schema' AND c.relname <> '_rowtide_state'
       AND NOT EXISTS (SELECT FROM pg_depend WHERE classid = 'pg_class'::regclass AND objid = c.oid AND deptype = 'e')";
 
 /// The table `c` and its partitions at any depth.
@@ -225,7 +235,8 @@ const TREE: &str = "
         SELECT i.inhrelid, i.xmin FROM tree JOIN pg_inherits i ON i.inhparent = tree.oid WHERE c.relkind = 'p'
     )";
 
-fn listed(connection: &Connection) -> String {
+fn listed(connection: &Connection, scope: Scope<'_>) -> String {
+    let design = if scope.designs { DESIGN_STAMP } else { "NULL" };
     let by_schema = match connection.server_version() {
         ..150_000 => "NULL",
         _ => {
@@ -241,7 +252,7 @@ fn listed(connection: &Connection) -> String {
     );
     format!(
         "c.oid::int8, current_database() AS db, n.nspname AS schema, c.relname AS name, {membership} AS membership,
-         md5(concat_ws(';', c.oid, c.xmin, c.relfilenode, n.xmin, {membership},
+         md5(concat_ws(';', c.oid, c.xmin, c.relfilenode, n.xmin, {membership}, ({design}),
              (SELECT string_agg(xmin::text, ',' ORDER BY attnum) FROM pg_attribute WHERE attrelid = c.oid AND attnum > 0),
              (SELECT string_agg(xmin::text, ',' ORDER BY indexrelid) FROM pg_index WHERE indrelid = c.oid),
              CASE c.relkind WHEN 'p' THEN ({TREE}

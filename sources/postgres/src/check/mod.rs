@@ -4,6 +4,7 @@ mod server;
 mod tables;
 
 use rowtide_client_postgres::Connection;
+use rowtide_client_postgres::design::not_carried;
 use rowtide_model::settings::nearest;
 use rowtide_model::source::Demand;
 use rowtide_model::{ErrorKind, Finding, Result, Severity, TableName};
@@ -41,7 +42,8 @@ pub(crate) async fn check(
         );
     }
 
-    let all = catalog::list(connection, &publication.name).await?;
+    let scope = publication.scope(false);
+    let all = catalog::list(connection, scope).await?;
     if !resuming {
         refuse_misspelt(
             demand,
@@ -61,9 +63,9 @@ pub(crate) async fn check(
     };
     let mut tables = Vec::new();
     for oids in picked.chunks(CHUNK) {
-        let mut chunk = catalog::describe(connection, &publication.name, oids).await?;
+        let mut chunk = catalog::describe(connection, scope, oids).await?;
         if demand.consent && set_full_identity(connection, &rules, &chunk).await? {
-            chunk = catalog::describe(connection, &publication.name, oids).await?;
+            chunk = catalog::describe(connection, scope, oids).await?;
         }
         tables.extend(
             chunk
@@ -73,7 +75,7 @@ pub(crate) async fn check(
     }
     // The remedy is then a publication of every table.
     if options.is_none() && tables.iter().any(|table| !table.owned) {
-        tables = catalog::describe(connection, &publication.name, &picked).await?;
+        tables = catalog::describe(connection, scope, &picked).await?;
     }
 
     let of_tables = rules.findings(&tables, options.is_some());
@@ -87,8 +89,26 @@ pub(crate) async fn check(
         },
         ..finding
     }));
-    findings.extend(rules.advice(&tables));
+    findings.extend(match demand.mirrored {
+        true => left_behind(connection).await?,
+        false => rules.advice(&tables),
+    });
     Ok(findings)
+}
+
+/// Says what the database has that a mirror of its tables lacks.
+pub(crate) async fn left_behind(connection: &mut Connection) -> Result<Option<Finding>> {
+    let kinds = not_carried(connection).await?;
+    let kinds = Vec::from_iter(
+        kinds
+            .iter()
+            .map(|(kind, count)| format!("{kind} ({count})")),
+    );
+    Ok((!kinds.is_empty()).then(|| Finding::advice(
+format!("these are not carried to the target: {}", kinds.join(", ")),
+"to bring them to Postgres, load `pg_dump --schema-only --section=pre-data` into the empty target first, \
+             and `--section=post-data`, which holds the triggers, when you switch over",
+)))
 }
 
 /// Fails if a pattern of `--tables` matches none of `names`.

@@ -8,7 +8,7 @@ use std::collections::VecDeque;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
-use rowtide_model::source::{Flow, Outbox, Pace, Rows, Stale};
+use rowtide_model::source::{Absent, Flow, Outbox, Pace, Rows, Stale};
 use rowtide_model::{Arena, Context, Event, Op, Position, Result, Value};
 
 use super::lookup::{Answer, Lookup, Question};
@@ -27,12 +27,14 @@ pub(super) struct Stamp {
     pub xid: u32,
     pub committed_ms: i64,
     pub seen_ms: i64,
+    /// Whether the row is known to go later on.
+    pub superseded: bool,
 }
 
 /// A row, and what must be asked to complete it.
 struct Image {
     row: OwnedRow,
-    /// Whether every column is wanted, and not just the key.
+    /// Whether every column is wanted, and not just those that the log holds.
     whole: bool,
     question: Option<Arc<Question>>,
     unanswerable: bool,
@@ -121,9 +123,10 @@ impl Changes {
             .filter(|_| self.recent.knows_rows_of(relation))
             .and_then(|row| self.recent.take(relation, row));
         let is_large =
-            !relation.full_identity && change.new.is_some_and(|tuple| tuple.size() >= LARGE_ROW);
+            relation.recalls_rows() && change.new.is_some_and(|tuple| tuple.size() >= LARGE_ROW);
+        let is_ready = new.is_none_or(|new| is_whole(new) || relation.spares_lookup(old, new));
 
-        if self.queue.is_empty() && new.is_none_or(is_whole) && !(whole_old && relation.computes) {
+        if self.queue.is_empty() && is_ready && !(whole_old && relation.computes) {
             if let Some(new) = new.filter(|_| is_large) {
                 self.recent.remember(relation, own(new));
             }
@@ -145,13 +148,13 @@ impl Changes {
                 .zip(earlier.into_iter().flatten())
                 .filter(|(cell, _)| **cell == Cell::Unsent);
             known.for_each(|(cell, earlier)| *cell = earlier);
-            if !relation.full_identity {
+            if relation.recalls_rows() {
                 self.recent.remember(relation, new.clone());
             }
         }
         let images = [
             old.map(|row| self.image(row, whole_old)),
-            new.map(|row| self.image(row, true)),
+            new.map(|row| self.image(row, !is_ready)),
         ];
         self.queue.push_back(Queued::Change {
             relation: relation.clone(),
@@ -357,10 +360,15 @@ impl Changes {
         if answer == Answer::Completed {
             return send(&mut self.values, relation, op, [old, new], stamp, out).await;
         }
+        if answer == Answer::RowGone && relation.absent != Absent::Never {
+            let stamp = Stamp {
+                superseded: true,
+                ..stamp
+            };
+            return send(&mut self.values, relation, op, [old, new], stamp, out).await;
+        }
         out.superseded(relation.name());
-        let leaves_key = old.is_some_and(|old| {
-            new.is_none_or(|new| relation.key().iter().any(|&index| old[index] != new[index]))
-        });
+        let leaves_key = old.is_some_and(|old| new.is_none_or(|new| relation.moves(old, new)));
         if answer == Answer::Unanswerable {
             out.distrust(
                 relation.name(),
@@ -402,6 +410,7 @@ async fn send<T: AsRef<[u8]>>(
         xid,
         committed_ms,
         seen_ms,
+        superseded,
     } = stamp;
     let details = [
         Value::Int(xid.into()),
@@ -419,7 +428,8 @@ async fn send<T: AsRef<[u8]>>(
         copied: false,
         details: &details,
     };
-    let record = relation.envelope.record(&event, arena);
+    let mut record = relation.envelope.record(&event, arena);
+    record.origin.superseded = superseded;
     (out as &mut dyn Rows).send(&record).await
 }
 

@@ -7,7 +7,7 @@ use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 
 use rowtide_client_postgres::{Decoder, TypeInfo, describe_types};
-use rowtide_model::source::Stale;
+use rowtide_model::source::{Absent, Stale};
 use rowtide_model::{Envelope, Field, Name, Result, Schema, Table, TableName};
 
 use super::pgoutput::{Cell, Tuple, WireColumn, WireRelation, malformed};
@@ -25,6 +25,8 @@ pub(super) struct Relation {
     pub full_identity: bool,
     /// Whether there are generated columns that the server does not send.
     pub computes: bool,
+    /// Never `Welcome` if it computes, since an expression may need the value.
+    pub absent: Absent,
     /// The enums among the cells of a tuple, in order, each with its sorted labels.
     enums: Vec<(usize, Vec<String>)>,
 }
@@ -46,6 +48,26 @@ impl Relation {
 
     pub fn key(&self) -> &[usize] {
         &self.envelope.table().key
+    }
+
+    /// Whether an update from `old` to `new` gives the row another key.
+    #[inline]
+    pub fn moves<T: PartialEq>(&self, old: &[Cell<T>], new: &[Cell<T>]) -> bool {
+        self.key().iter().any(|&index| old[index] != new[index])
+    }
+
+    /// Whether the sink can do without the values that the log left out of `new`.
+    #[inline]
+    pub fn spares_lookup(&self, old: Option<&[Cell<&[u8]>]>, new: &[Cell<&[u8]>]) -> bool {
+        self.absent == Absent::Welcome
+            && self.key().iter().all(|&index| new[index] != Cell::Unsent)
+            && old.is_none_or(|old| !self.moves(old, new))
+    }
+
+    /// Whether its large rows are worth keeping, to complete later updates.
+    #[inline]
+    pub fn recalls_rows(&self) -> bool {
+        !self.full_identity && self.absent != Absent::Welcome
     }
 
     /// Whether the row has an enum label that we have never seen in the catalog.
@@ -108,6 +130,7 @@ pub(super) fn is_as_known(wire: &WireRelation, known: &Known) -> bool {
 pub(super) async fn bind(
     wire: &WireRelation,
     known: &Known,
+    absent: Absent,
     tracker: &mut Tracker,
 ) -> Result<(Relation, Option<Stale>)> {
     let facts = &known.facts;
@@ -198,6 +221,8 @@ pub(super) async fn bind(
     let table = Table {
         columns: fields,
         key,
+        // An earlier table of this name has gone, and today's design is another's.
+        design: known.design().filter(|_| wire.oid == facts.oid).cloned(),
         ..Table::clone(known.envelope.table())
     };
     let envelope = if **known.envelope.table() == table {
@@ -222,6 +247,16 @@ pub(super) async fn bind(
         reason: format!("a column was called {} for a while", sent.name),
         ..Stale::default()
     });
+    // Columns keep their order, so names that are out of order stood for other columns then.
+    let numbers = sent.iter().filter_map(|&index| columns[index].number);
+    let is_confused = envelope.table().design.is_some() && !numbers.is_sorted_by(|a, b| a < b);
+    let stale = stale.or_else(|| {
+        is_confused.then(|| Stale {
+            extra_rows: true,
+            reason: "a column had the name of another for a while".to_owned(),
+            ..Stale::default()
+        })
+    });
     // The root's identity says nothing about a partition, which may log only its key.
     let full_identity =
         wire.full_identity && (facts.full_identity || !facts.partitioned || facts.key.is_empty());
@@ -235,6 +270,10 @@ pub(super) async fn bind(
             sent,
             full_identity,
             computes,
+            absent: match absent {
+                Absent::Welcome if computes => Absent::LastResort,
+                absent => absent,
+            },
             enums,
         },
         stale,

@@ -91,7 +91,7 @@ impl<'a> Relations<'a> {
         if self.mislabelled.contains(&oid) {
             return Ok(());
         }
-        self.tracker.lock().await.catch_up().await?;
+        self.tracker.lock().await.catch_up_with(oid).await?;
         self.prepare(oid, position, out).await?;
         if let Some(relation) = self.wanted(oid, position)
             && relation.has_strange_label(row)
@@ -135,7 +135,7 @@ impl<'a> Relations<'a> {
             return Ok(());
         };
         if !is_as_known(&entry.wire, known) || is_unseen(known) {
-            tracker.catch_up().await?;
+            tracker.catch_up_with(oid).await?;
         }
 
         let known = tracker.resolve(&name, oid).cloned();
@@ -145,7 +145,7 @@ impl<'a> Relations<'a> {
         };
         let (relation, stale) = self
             .server
-            .in_time(bind(&entry.wire, &known, &mut tracker))
+            .in_time(bind(&entry.wire, &known, window.absent, &mut tracker))
             .await?;
         let vanished = is_unseen(&known).then(|| Stale {
             extra_rows: true,

@@ -4,24 +4,29 @@
 //! A table is reported only once it is published, so any snapshot taken after the report is
 //! followed by all of its changes.
 
+mod designs;
+mod learning;
 mod publishing;
 
-use std::collections::{HashMap, HashSet};
+use std::collections::{BTreeMap, HashMap, HashSet};
 use std::sync::Arc;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
-use rowtide_client_postgres::{Connection, TypeInfo, describe_types, quote_ident};
-use rowtide_model::source::{Demand, News, Remembered};
+use rowtide_client_postgres::{Connection, quote_ident};
+use rowtide_model::design::Design;
+use rowtide_model::source::{Demand, News, Remembered, Stale};
 use rowtide_model::{Envelope, Error, ErrorKind, Finding, Name, Result, Severity, TableName};
 
+use self::designs::Surroundings;
+use self::learning::ByOid;
 use self::publishing::breaks_writes;
-use crate::catalog::{self, CHUNK, Described, Facts, Listed, Oid, staleness};
+use crate::catalog::{self, CHUNK, Facts, Listed, Oid};
 use crate::check::{Rules, refuse_misspelt};
 use crate::publication::Publication;
 use crate::server::{Server, is_ddl_race};
 
-/// The tables as we knew them before a look.
-type ByOid = HashMap<Oid, (TableName, Arc<Facts>)>;
+/// How long the stream waits for a table that is locked, before it lets the pipeline retry.
+const LONGEST_WAIT: Duration = Duration::from_secs(5);
 
 #[derive(Clone)]
 pub(crate) struct Known {
@@ -30,6 +35,20 @@ pub(crate) struct Known {
     /// `None` until this process has seen the table, and once it has gone.
     pub stamp: Option<String>,
     captured: bool,
+}
+
+impl Known {
+    pub fn design(&self) -> Option<&Arc<Design>> {
+        self.envelope.table().design.as_ref()
+    }
+
+    fn present(&self, stale: Option<Stale>) -> News {
+        News::Present {
+            envelope: self.envelope.clone(),
+            facts: serde_json::json!(*self.facts),
+            stale,
+        }
+    }
 }
 
 pub(crate) struct Tracker {
@@ -50,6 +69,9 @@ pub(crate) struct Tracker {
     patient_after: Instant,
     surplus: Vec<TableName>,
     has_looked: bool,
+    surroundings: Surroundings,
+    /// The tables whose design the last look could not read, which stay as we knew them.
+    put_off: BTreeMap<Oid, String>,
 }
 
 impl Tracker {
@@ -70,7 +92,7 @@ impl Tracker {
                     .because(cause)
                     .help("start over after `rowtide drop`")
             })?;
-            let envelope = Facts::envelope(facts.table(&name), &pipeline);
+            let envelope = Facts::envelope(facts.table(&name, None), &pipeline);
             Ok((
                 name,
                 Known {
@@ -93,6 +115,8 @@ impl Tracker {
             patient_after: Instant::now(),
             surplus: Vec::new(),
             has_looked: false,
+            surroundings: Surroundings::default(),
+            put_off: BTreeMap::new(),
             connection,
             server,
             pipeline,
@@ -104,17 +128,23 @@ impl Tracker {
     }
 
     /// The table that changes logged under `name` and `oid` belong to. Under an unknown name, that
-    /// is the one which has the OID now: it was renamed, and then renamed back.
+    /// is the one which has the OID now, or else the one that left the name and was dropped.
     pub fn resolve(&self, name: &TableName, oid: Oid) -> Option<&Known> {
         let by_name = self
             .tables
             .get(name)
             .filter(|known| known.facts.has_had_oid(oid));
-        by_name.or_else(|| {
-            self.tables
-                .values()
-                .find(|known| known.captured && known.facts.oid == oid)
-        })
+        by_name
+            .or_else(|| {
+                self.tables
+                    .values()
+                    .find(|known| known.captured && known.facts.oid == oid)
+            })
+            .or_else(|| {
+                self.tables.values().find(|known| {
+                    known.facts.has_had_oid(oid) && known.facts.former_names.contains(name)
+                })
+            })
     }
 
     /// After a gap nothing is left to be continuous with, so every table may be published anew.
@@ -135,8 +165,25 @@ impl Tracker {
         }
     }
 
-    /// Looks at the catalog, for a caller that cannot go on without.
-    pub async fn catch_up(&mut self) -> Result<()> {
+    /// Looks at the catalog, for a caller that cannot go on without the table `oid`.
+    pub async fn catch_up_with(&mut self, oid: Oid) -> Result<()> {
+        let began = Instant::now();
+        loop {
+            self.catch_up().await?;
+            match self.put_off.get(&oid) {
+                None => return Ok(()),
+                Some(name) if began.elapsed() > LONGEST_WAIT => {
+                    return Err(Error::transient(format!(
+                        "{name} was altered and is locked, so its changes cannot be read yet"
+                    ))
+                    .help("they follow once the lock ends; pg_locks shows who holds it"));
+                }
+                Some(_) => tokio::time::sleep(Duration::from_millis(50)).await,
+            }
+        }
+    }
+
+    async fn catch_up(&mut self) -> Result<()> {
         let server = self.server.clone();
         let outcome = server.in_time(self.look()).await;
         outcome.map_err(|error| {
@@ -150,7 +197,8 @@ impl Tracker {
 
     async fn look(&mut self) -> Result<()> {
         let via_root = self.check_publication().await?;
-        let all = catalog::list(&mut self.connection, &self.publication.name).await?;
+        let scope = self.publication.scope(self.demand.mirrored);
+        let all = catalog::list(&mut self.connection, scope).await?;
         if let Some(table) = all.first() {
             self.db = table.db.clone();
         }
@@ -179,6 +227,9 @@ impl Tracker {
             Vec::from_iter(changed.map(|(_, table)| table.oid))
         };
         let (published, unpublished) = (oids(true), oids(false));
+        self.put_off.clear();
+        self.surroundings.tables = (!self.demand.tables.includes_all())
+            .then(|| picked.values().map(|table| table.oid).collect());
 
         let (publication, role) = (
             self.publication.clone(),
@@ -195,7 +246,7 @@ impl Tracker {
         // that has lost its key breaks the application until its chunk has had its turn.
         let by_oid = match published.is_empty() && unpublished.is_empty() {
             true => ByOid::new(),
-            false => self.by_oid(),
+            false => self.by_oid(&all),
         };
         let (mut left_out, mut outcome) = (Vec::new(), Ok(()));
         for oids in published.chunks(CHUNK).chain(unpublished.chunks(CHUNK)) {
@@ -203,12 +254,17 @@ impl Tracker {
             outcome = outcome.and(taken.map(|tables| left_out.extend(tables)));
         }
         outcome?;
+        self.look_around(false).await?;
 
+        // A table that was put off may have been renamed.
+        let is_gone = |(name, known): &(&TableName, &Known)| {
+            !picked.contains_key(name) && !self.put_off.contains_key(&known.facts.oid)
+        };
         let gone = self
             .tables
-            .keys()
-            .filter(|name| !picked.contains_key(name))
-            .cloned();
+            .iter()
+            .filter(is_gone)
+            .map(|(name, _)| name.clone());
         let gone = gone.chain(left_out.iter().map(|table| table.listed.table_name()));
         for name in gone.collect::<Vec<_>>() {
             self.let_go(name);
@@ -226,7 +282,17 @@ impl Tracker {
                 "it is copied once the lock ends; pg_locks shows who holds it",
             )
         });
-        let alerts = rules.findings(&left_out, true).into_iter().chain(locked);
+        let put_off = self.put_off.values().map(|name| {
+            Finding::advice(
+                format!("{name} is locked, so its definition cannot be read yet"),
+                "the target follows once the lock ends; pg_locks shows who holds it",
+            )
+        });
+        let alerts = rules
+            .findings(&left_out, true)
+            .into_iter()
+            .chain(locked)
+            .chain(put_off);
         self.alerts = alerts
             .map(|alert| Finding {
                 severity: Severity::Advice,
@@ -242,6 +308,7 @@ impl Tracker {
         self.surplus = all
             .iter()
             .filter(|table| table.membership.is_some() && !keyless.contains(&table.oid))
+            .filter(|table| !self.put_off.contains_key(&table.oid))
             .map(Listed::table_name)
             .filter(is_surplus)
             .collect();
@@ -256,123 +323,14 @@ impl Tracker {
     fn let_go(&mut self, name: TableName) {
         if let Some(known) = self.tables.get_mut(&name).filter(|known| known.captured) {
             (known.captured, known.stamp) = (false, None);
+            if known.design().is_some() {
+                known.envelope = Facts::envelope(known.facts.table(&name, None), &self.pipeline);
+            }
             let news = match self.demand.tables.matches(&name) {
                 true => News::Dropped,
                 false => News::Left,
             };
             self.news.push((name, news));
         }
-    }
-
-    fn by_oid(&self) -> ByOid {
-        // A renamed table is known twice, and the entry with more names is the later one.
-        let mut known = Vec::from_iter(&self.tables);
-        known.sort_by_key(|(_, known)| (known.captured, known.facts.former_names.len()));
-        known
-            .into_iter()
-            .map(|(name, known)| (known.facts.oid, (name.clone(), known.facts.clone())))
-            .collect()
-    }
-
-    /// Takes note of tables that can be captured, and reports those that are news.
-    async fn learn(&mut self, tables: &[Described], by_oid: &ByOid) -> Result<()> {
-        let type_of = |column: &catalog::Column| (column.type_oid, column.typmod);
-        let types: Vec<_> = tables
-            .iter()
-            .flat_map(|table| table.columns.iter().map(type_of))
-            .collect::<HashSet<_>>()
-            .into_iter()
-            .collect();
-        let infos = if types.is_empty() {
-            Vec::new()
-        } else {
-            describe_types(&mut self.connection, &types).await?
-        };
-        let infos: HashMap<_, TypeInfo> = types.into_iter().zip(infos).collect();
-
-        for table in tables {
-            let name = table.listed.table_name();
-            let itself = by_oid
-                .get(&table.listed.oid)
-                .map(|(name, facts)| (name, &**facts));
-            let earlier = self.tables.get(&name).cloned();
-            let types = table
-                .columns
-                .iter()
-                .map(|column| infos[&type_of(column)].clone());
-            let facts = Facts::new(
-                table,
-                types,
-                earlier.as_ref().map(|earlier| &*earlier.facts),
-                itself,
-            );
-            let stale = match &earlier {
-                Some(earlier) => staleness(
-                    &earlier.facts,
-                    &facts,
-                    &self.filled_partitions(table, &earlier.facts).await?,
-                ),
-                None => None,
-            };
-            let shape = facts.table(&name);
-            let envelope = earlier
-                .as_ref()
-                .map(|earlier| earlier.envelope.clone())
-                .filter(|envelope| **envelope.table() == shape);
-            let envelope = envelope.unwrap_or_else(|| Facts::envelope(shape, &self.pipeline));
-            if earlier.is_none_or(|earlier| earlier.stamp.is_none() || *earlier.facts != facts) {
-                self.news.push((
-                    name.clone(),
-                    News::Present {
-                        envelope: envelope.clone(),
-                        facts: serde_json::json!(facts),
-                        stale,
-                    },
-                ));
-            }
-            self.tables.insert(
-                name,
-                Known {
-                    facts: Arc::new(facts),
-                    envelope,
-                    stamp: Some(table.listed.stamp.clone()),
-                    captured: true,
-                },
-            );
-        }
-        Ok(())
-    }
-
-    /// The partitions that were attached since `earlier`, and may have brought rows with them.
-    async fn filled_partitions(&mut self, table: &Described, earlier: &Facts) -> Result<Vec<Oid>> {
-        let is_new = |oid| earlier.storage.iter().all(|old| old.oid != oid);
-        // A partition may have been born to a branch that was itself attached only later.
-        let grafted = table
-            .branches
-            .iter()
-            .any(|branch| !branch.born_attached && !earlier.branches.contains(&branch.storage));
-        let attached = table.members.iter().filter(|member| {
-            member.storage.attached.is_some() && (grafted || !member.born_attached)
-        });
-        let attached: Vec<_> = attached
-            .map(|member| member.storage.oid)
-            .filter(|oid| is_new(*oid))
-            .collect();
-        if attached.is_empty() {
-            return Ok(attached);
-        }
-        let sql = format!(
-            "SELECT oid FROM unnest('{}'::oid[]) oid WHERE pg_relation_size(oid) > 0",
-            catalog::oid_array(attached)
-        );
-        Ok(self
-            .connection
-            .rows(&sql)
-            .await?
-            .into_iter()
-            .flatten()
-            .flatten()
-            .filter_map(|oid| oid.parse().ok())
-            .collect())
     }
 }

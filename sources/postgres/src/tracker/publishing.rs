@@ -103,7 +103,8 @@ impl Tracker {
     }
 
     async fn describe(&mut self, oids: &[Oid]) -> Result<Vec<Described>> {
-        catalog::describe(&mut self.connection, &self.publication.name, oids).await
+        let scope = self.publication.scope(self.demand.mirrored);
+        catalog::describe(&mut self.connection, scope, oids).await
     }
 
     /// Gives tables an identity, if we may. Says whether any may have changed.
