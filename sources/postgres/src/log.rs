@@ -11,7 +11,7 @@ use rowtide_model::{Context, Position, Result, TableName, async_trait};
 use tokio::sync::Mutex;
 
 use crate::publication::{Publication, drop_ours};
-use crate::server::{Server, code, field, impatiently, is_ddl_race, lsn, parse};
+use crate::server::{Server, code, field, is_ddl_race, lsn, parse};
 use crate::tracker::Tracker;
 use crate::{slot, snapshot, stream};
 
