@@ -1,1 +1,121 @@
-//! The sqlite dialect.
+//! The SQLite dialect.
+//!
+//! The database is a file with one writer at a time. It is in WAL mode, so readers go on while we
+//! write, and each commit is synced. Rows go in through one prepared statement for each batch:
+//! without a network in between, that is the bulk path.
+
+mod alter;
+mod catalog;
+mod cell;
+mod definition;
+mod error;
+mod reshape;
+mod session;
+#[cfg(test)]
+mod tests;
+mod types;
+
+use std::borrow::Cow;
+use std::path::Path;
+use std::time::Duration;
+
+use rowtide_model::design::{Fitting, FittingKind};
+use rowtide_model::{Error, Result, Value, async_trait};
+
+use self::session::SqliteSession;
+use self::types::Storage;
+use crate::dialect::{Column, Dialect, Form, Layout, Misfit, Session, Traits};
+
+/// How long a statement waits for another program's lock.
+const PATIENCE: Duration = Duration::from_secs(5);
+/// Our function for what `IS` cannot do: tell -0.0 from 0.0.
+const IS_SAME: &str = "rowtide_is_same";
+/// For spelling SQL, which does not depend on the file.
+const SQL: &dyn Dialect = &Sqlite {
+    path: Cow::Borrowed(""),
+    patience: PATIENCE,
+};
+
+#[derive(Clone, Debug)]
+pub struct Sqlite {
+    path: Cow<'static, str>,
+    patience: Duration,
+}
+
+impl Sqlite {
+    /// Takes `sqlite:shop.db`, `sqlite://shop.db` or `sqlite:///var/lib/shop.db`.
+    pub fn new(url: &str) -> Result<Self> {
+        let path = (url
+            .strip_prefix("sqlite://")
+            .or(url.strip_prefix("sqlite:")))
+        .unwrap_or("");
+        let problem = match path {
+            "" => "the SQLite URL names no file",
+            ":memory:" => "a SQLite database in memory would lose its rows",
+            _ if path.contains('?') => "a SQLite URL takes no options",
+            _ => {
+                return Ok(Self {
+                    path: path.to_owned().into(),
+                    patience: PATIENCE,
+                });
+            }
+        };
+        Err(Error::usage(problem).help("write it as sqlite:path/to/file.db"))
+    }
+}
+
+#[async_trait]
+impl Dialect for Sqlite {
+    fn traits(&self) -> Traits {
+        Traits {
+            system: "sqlite",
+            key_last: false,
+            single_writer: true,
+            ignores_case: true,
+            longest_name: usize::MAX,
+            begin: "BEGIN IMMEDIATE",
+            overriding: "",
+        }
+    }
+
+    async fn connect(&self) -> Result<Box<dyn Session>> {
+        let path = Path::new(&*self.path);
+        let session = tokio::task::block_in_place(|| SqliteSession::open(path, self.patience))?;
+        Ok(Box::new(session))
+    }
+
+    fn carries(&self, fitting: &Fitting, _like: bool) -> bool {
+        match &fitting.kind {
+            FittingKind::NotNull | FittingKind::AutoIncrement | FittingKind::ForeignKey { .. } => {
+                true
+            }
+            FittingKind::Default(preset) => preset.is_some(),
+            FittingKind::Index { plain, .. } => *plain,
+            FittingKind::Check => false,
+        }
+    }
+
+    fn encode(
+        &self,
+        value: Value<'_>,
+        column: &Column,
+        _form: Form,
+        out: &mut Vec<u8>,
+    ) -> Result<bool, Misfit> {
+        cell::encode(value, &column.ty.holds, Storage::of_column(column), out).map(|()| true)
+    }
+
+    fn is_same(&self, column: &Column, parameter: &str) -> String {
+        let name = self.quote(&column.name);
+        match Storage::of_column(column) {
+            Storage::Untouched => format!("{IS_SAME}({name}, {parameter})"),
+            _ => format!("{name} IS {parameter} COLLATE BINARY"),
+        }
+    }
+
+    fn just_one(&self, table: &Layout, condition: &str) -> String {
+        let identity = table.columns.first().and_then(types::row_identity);
+        let (identity, table) = (identity.unwrap_or("_rowid_"), &table.addressed);
+        format!("({identity}) = (SELECT {identity} FROM {table} WHERE {condition} LIMIT 1)")
+    }
+}
