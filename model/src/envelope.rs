@@ -197,14 +197,21 @@ impl Table {
 }
 
 impl Shape {
-    /// The schema of `before` and `after`, if the value is an envelope.
+    /// The schema of `before` and `after`, if the value is an envelope: ours or Debezium's.
     pub fn row(&self) -> Option<&Schema> {
-        let members = self.value.fields();
-        members
+        self.op_index()
+            .map(|_| &self.value.fields()[part::AFTER].schema)
+    }
+
+    /// Where `op` stands, if the value is an envelope. Debezium has moved it between releases, so
+    /// [`part::OP`] holds only for our own.
+    pub fn op_index(&self) -> Option<usize> {
+        let find = |part: usize| self.value.position(part::NAMES[part]);
+        find(part::SOURCE)?;
+        let has_rows = [part::BEFORE, part::AFTER]
             .iter()
-            .map(|member| &*member.name)
-            .eq(part::NAMES)
-            .then(|| &members[part::AFTER].schema)
+            .all(|&row| find(row) == Some(row));
+        find(part::OP).filter(|_| has_rows)
     }
 }
 
@@ -280,6 +287,26 @@ mod tests {
             .map(|field| field.schema.optional)
             .collect();
         assert_eq!(optional, [true, false]);
+    }
+
+    #[test]
+    fn an_envelope_starts_with_its_rows_and_has_source_and_op_anywhere() {
+        for (names, op) in [
+            ("before after source op ts_ms", Some(3)),
+            ("before after source transaction op ts_ms ts_us", Some(4)),
+            ("before after op", None),
+            ("before after source", None),
+            ("id before after source op", None),
+        ] {
+            let field = |name| Field::new(name, Schema::optional(Type::Text));
+            let shape = Shape {
+                key: None,
+                value: Schema::structure("v", names.split(' ').map(field)),
+                table: None,
+            };
+            assert_eq!(shape.op_index(), op, "{names}");
+            assert_eq!(shape.row().is_some(), op.is_some());
+        }
     }
 
     #[test]

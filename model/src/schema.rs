@@ -100,6 +100,11 @@ impl Schema {
         }
     }
 
+    /// Where a struct has the field `name`.
+    pub fn position(&self, name: &str) -> Option<usize> {
+        self.fields().iter().position(|field| *field.name == *name)
+    }
+
     /// The same struct with other fields.
     #[must_use]
     pub fn with_fields(&self, fields: impl IntoIterator<Item = Field>) -> Self {

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use regex::{Regex, RegexBuilder};
 use rowtide_model::settings::Setting;
 use rowtide_model::transform::{Next, Step, Transform};
-use rowtide_model::{Arena, Error, Field, Record, Result, Shape, Value, part};
+use rowtide_model::{Arena, Error, Field, Record, Result, Shape, Value};
 
 use crate::rows::{self, Place, Side};
 
@@ -89,17 +89,8 @@ impl Transform for ColumnFilter {
         if kept.len() == row.fields().len() {
             return Ok(None);
         }
-        let mut value = row.with_fields(kept.iter().map(|&index| row.fields()[index].clone()));
-        if let Place::BeforeAndAfter = place {
-            let mut members = input.value.fields().to_vec();
-            members[part::BEFORE].schema = value.clone();
-            members[part::AFTER].schema = value;
-            value = input.value.with_fields(members);
-        }
-        let shape = Arc::new(Shape {
-            value,
-            ..Shape::clone(input)
-        });
+        let row = row.with_fields(kept.iter().map(|&index| row.fields()[index].clone()));
+        let shape = place.reshape(input, row);
         Ok(Some(Box::new(Projection { shape, place, kept })))
     }
 

@@ -90,7 +90,19 @@ impl Transform for Mask {
         for (index, column) in columns.iter().enumerate() {
             masked.extend(self.stand_in(input, column)?.map(|with| (index, with)));
         }
-        Ok((!masked.is_empty()).then(|| Box::new(Columns { place, masked }) as _))
+        if masked.is_empty() {
+            return Ok(None);
+        }
+        let mut columns = columns.to_vec();
+        for (index, _) in &masked {
+            columns[*index].masked = true;
+        }
+        let shape = place.reshape(input, row.with_fields(columns));
+        Ok(Some(Box::new(Columns {
+            shape,
+            place,
+            masked,
+        })))
     }
 
     fn review(&self, inputs: &[Arc<Shape>]) -> Result<()> {
@@ -106,12 +118,17 @@ impl Transform for Mask {
 }
 
 struct Columns {
+    shape: Arc<Shape>,
     place: Place,
     masked: Vec<(usize, StandIn)>,
 }
 
 impl Step for Columns {
     fn apply(&self, record: Record<'_>, arena: &Arena, next: Next<'_>) -> Result<()> {
+        let record = Record {
+            shape: &self.shape,
+            ..record
+        };
         next(self.place.rewrite(record, arena, |row| {
             let row = arena.alloc_slice_copy(rows::members(row)?);
             for (index, stand_in) in &self.masked {

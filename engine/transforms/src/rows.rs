@@ -69,6 +69,22 @@ impl Side {
 }
 
 impl Place {
+    /// `shape` with `row` as the schema of the rows here.
+    pub fn reshape(self, shape: &Shape, row: Schema) -> Arc<Shape> {
+        let mut shape = shape.clone();
+        match self {
+            Self::Key => shape.key = Some(row),
+            Self::Value => shape.value = row,
+            Self::BeforeAndAfter => {
+                let mut members = shape.value.fields().to_vec();
+                members[part::BEFORE].schema = row.clone();
+                members[part::AFTER].schema = row;
+                shape.value = shape.value.with_fields(members);
+            }
+        }
+        Arc::new(shape)
+    }
+
     /// Replaces each row that the record has. A tombstone has none in its value.
     #[inline]
     pub fn rewrite<'a>(

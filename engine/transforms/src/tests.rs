@@ -223,6 +223,8 @@ fn a_mask_covers_both_rows_and_leaves_null_and_absent() {
     expect(&settings, update(), |out| {
         let hidden = Text("***");
         assert_rows(out, &[Int(1), Absent, hidden], &[Int(1), Null, hidden]);
+        let columns = out.shape.row().unwrap().fields().iter();
+        assert!(columns.map(|column| column.masked).eq([false, true, true]));
     });
 }
 
