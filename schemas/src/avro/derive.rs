@@ -17,9 +17,9 @@ use super::tree::{Body, Definition, Member, Node, Primitive, Props, Tree};
 
 /// On every record of a value schema, which marks the schema as ours, and on a scrubbed field.
 pub const NAME: &str = "rowtide.name";
-const TYPE: &str = "rowtide.type";
-const NATIVE: &str = "rowtide.native";
-const REQUIRED: &str = "rowtide.required";
+pub const TYPE: &str = "rowtide.type";
+pub const NATIVE: &str = "rowtide.native";
+pub const REQUIRED: &str = "rowtide.required";
 
 /// A level takes up to four in JSON, and the text must stay within the 128 that parsers allow.
 const MAX_DEPTH: usize = 24;
@@ -396,7 +396,7 @@ struct OldRecord<'a> {
 }
 
 /// A model type as `rowtide.type` and messages give it.
-fn spell(ty: &Type) -> String {
+pub fn spell(ty: &Type) -> String {
     let word = match ty {
         Type::Decimal { precision, scale } => return format!("decimal({precision},{scale})"),
         Type::List(item) => return format!("{}[]", spell(&item.ty)),

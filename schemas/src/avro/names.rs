@@ -17,6 +17,21 @@ pub fn scrub(name: &str) -> String {
     scrubbed
 }
 
+/// The name that [`scrub`] turns into `scrubbed`, if there is one besides `scrubbed` itself.
+pub fn unscrub(scrubbed: &str) -> Option<String> {
+    let (mut units, mut rest) = (Vec::new(), scrubbed);
+    while let Some(first) = rest.chars().next() {
+        let digits = rest.strip_prefix("_u").and_then(|rest| rest.get(..4));
+        let spelt = digits.and_then(|digits| u16::from_str_radix(digits, 16).ok());
+        units.push(spelt.unwrap_or(first as u16));
+        rest = &rest[spelt.map_or(first.len_utf8(), |_| 6)..];
+    }
+    let name = String::from_utf16(&units).ok()?;
+    let candidates = [name.strip_prefix('_'), Some(&name)].into_iter().flatten();
+    let mut originals = candidates.filter(|name| *name != scrubbed && scrub(name) == scrubbed);
+    originals.next().map(str::to_owned)
+}
+
 /// A record's full name. It always has a namespace, or it would inherit that of its parent.
 pub fn scrub_dotted(name: &str) -> String {
     let parts: Vec<_> = name.split('.').map(scrub).collect();

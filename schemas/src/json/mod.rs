@@ -1,10 +1,15 @@
-//! JSON with no schema wrapper. No number ever passes through a float that was not one before.
+//! JSON. No number ever passes through a float that was not one before.
 
 mod codec;
+mod reader;
 pub mod scalar;
+mod typed;
 mod writer;
 
-pub use codec::{CODEC, NUMBER};
+pub(crate) use codec::validate;
+pub use codec::{CODEC, NUMBER, open};
+pub(crate) use reader::Reader;
+pub use typed::{base64, number};
 pub use writer::{Writer, write_any};
 
 use rowtide_model::Error;

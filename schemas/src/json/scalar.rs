@@ -6,9 +6,9 @@ use num_bigint::BigInt;
 use rowtide_model::{Error, Result};
 use serde::Serialize;
 
-const MICROS_PER_DAY: i64 = 86_400_000_000;
+pub(crate) const MICROS_PER_DAY: i64 = 86_400_000_000;
 /// 0001-01-01 to 9999-12-31, in days since 1970.
-const DAYS: std::ops::RangeInclusive<i64> = -719_162..=2_932_896;
+pub(crate) const DAYS: std::ops::RangeInclusive<i64> = -719_162..=2_932_896;
 
 /// Text, a boolean, an integer or a finite float.
 #[inline]
@@ -32,7 +32,7 @@ pub fn base64(bytes: &[u8], out: &mut Vec<u8>) {
     written.expect("room was made for the padded text");
 }
 
-pub fn decimal(unscaled: &[u8], scale: u32, out: &mut Vec<u8>) {
+pub fn decimal(unscaled: &[u8], scale: u32, out: &mut impl for<'b> Extend<&'b u8>) {
     if unscaled.len() > size_of::<i128>() {
         let text = BigInt::from_signed_bytes_be(unscaled).to_string();
         return place_point(&text, scale as usize, out);
@@ -42,15 +42,15 @@ pub fn decimal(unscaled: &[u8], scale: u32, out: &mut Vec<u8>) {
     place_point(itoa::Buffer::new().format(number), scale as usize, out);
 }
 
-fn place_point(integer: &str, scale: usize, out: &mut Vec<u8>) {
+fn place_point(integer: &str, scale: usize, out: &mut impl for<'b> Extend<&'b u8>) {
     let (sign, digits) = integer.split_at(integer.starts_with('-').into());
     let (whole, fraction) = digits.split_at(digits.len().saturating_sub(scale));
-    out.extend_from_slice(sign.as_bytes());
-    out.extend_from_slice(if whole.is_empty() { "0" } else { whole }.as_bytes());
+    out.extend(sign.as_bytes());
+    out.extend(if whole.is_empty() { "0" } else { whole }.as_bytes());
     if scale > 0 {
-        out.push(b'.');
-        out.resize(out.len() + scale - fraction.len(), b'0');
-        out.extend_from_slice(fraction.as_bytes());
+        out.extend(b".");
+        out.extend(std::iter::repeat_n(&b'0', scale - fraction.len()));
+        out.extend(fraction.as_bytes());
     }
 }
 

@@ -10,6 +10,7 @@ pub use remote::RemoteRegistry;
 use rowtide_model::{Error, Result, async_trait};
 
 const MEDIA_TYPE: &str = "application/vnd.schemaregistry.v1+json";
+pub(crate) const MAX_REFERENCES: usize = 1000;
 
 /// One version of a subject.
 #[derive(Clone, Debug, PartialEq, serde::Deserialize)]
@@ -19,9 +20,30 @@ pub struct Version {
     pub schema: String,
 }
 
-/// What writing Avro needs of a registry. A registry's refusal has its HTTP status as its code.
+/// A schema's use of the types of another subject.
+#[derive(Clone, Debug, PartialEq, Eq, Hash, serde::Serialize, serde::Deserialize)]
+pub struct Reference {
+    pub name: String,
+    pub subject: String,
+    /// In a request, -1 stands for the latest.
+    pub version: i64,
+}
+
+/// What a schema id stands for.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Registered {
+    pub schema: String,
+    /// `AVRO`, `JSON` or `PROTOBUF`; registries may leave out the first.
+    pub kind: Option<String>,
+    pub references: Vec<Reference>,
+}
+
+/// What writing and reading Avro need of a registry. A registry's refusal has its HTTP status as its code.
 #[async_trait]
 pub trait Registry: Send + Sync {
+    /// The schema with this id, if there is one.
+    async fn registered(&self, id: u32) -> Result<Option<Registered>>;
+
     /// A version by its number, or with `None` the latest.
     async fn version(&self, subject: &str, number: Option<u32>) -> Result<Option<Version>>;
 

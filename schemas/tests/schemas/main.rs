@@ -5,6 +5,8 @@ mod json;
 mod keys;
 mod kit;
 mod racing;
+mod reading;
+mod reading_json;
 mod remote;
 mod rest;
 mod round_trip;

@@ -7,6 +7,7 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 
 use super::fault::{Answer, Fault, code};
+use crate::Reference;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "SCREAMING_SNAKE_CASE")]
@@ -19,14 +20,6 @@ pub enum Level {
     Full,
     FullTransitive,
     None,
-}
-
-#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
-pub struct Reference {
-    pub name: String,
-    pub subject: String,
-    /// In a request, -1 stands for the latest.
-    pub version: i64,
 }
 
 /// What an id stands for. It is held once, as text, and parsed only to be compared.

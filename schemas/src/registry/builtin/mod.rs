@@ -14,7 +14,7 @@ use rowtide_model::{Journal, Result, async_trait};
 use self::catalog::Level;
 use self::ledger::Ledger;
 use self::rules::{Offer, Request};
-use super::{Registry, Version};
+use super::{Registered, Registry, Version};
 
 pub struct BuiltinRegistry {
     ledger: Arc<Ledger>,
@@ -38,6 +38,21 @@ impl BuiltinRegistry {
 
 #[async_trait]
 impl Registry for BuiltinRegistry {
+    async fn registered(&self, id: u32) -> Result<Option<Registered>> {
+        let found = self
+            .ledger
+            .read_permanent(|catalog| catalog.content(id).cloned());
+        match found.await {
+            Ok(content) => Ok(Some(Registered {
+                schema: content.schema.clone(),
+                kind: None,
+                references: content.references.clone(),
+            })),
+            Err(fault) if fault.code == fault::code::NO_SCHEMA => Ok(None),
+            Err(fault) => Err(fault.into()),
+        }
+    }
+
     async fn version(&self, subject: &str, number: Option<u32>) -> Result<Option<Version>> {
         let found = self.ledger.read(|catalog| {
             Ok(catalog

@@ -17,10 +17,11 @@ use serde::de::DeserializeOwned;
 use serde_json::{Value as Json, json};
 
 use super::BuiltinRegistry;
-use super::catalog::{Catalog, Entry, Level, Reference};
+use super::catalog::{Catalog, Entry, Level};
 use super::fault::{Answer, Fault, code};
 use super::ledger::Ledger;
 use super::rules::{Offer, Request};
+use crate::Reference;
 use crate::registry::MEDIA_TYPE;
 
 /// A schema must fit in one record of the journal, and Kafka's default limit is a megabyte.

@@ -3,12 +3,13 @@
 use std::collections::HashSet;
 use std::sync::Arc;
 
-use super::catalog::{Catalog, Change, Content, Entry, Level, Reference};
+use super::catalog::{Catalog, Change, Content, Entry, Level};
 use super::fault::{Answer, Fault, code};
+use crate::Reference;
 use crate::avro::{Parser, Tree, obstacles};
+use crate::registry::MAX_REFERENCES;
 
 const MAX_SUBJECT_BYTES: usize = 1024;
-const MAX_REFERENCES: usize = 1000;
 const MAX_REFERENCE_DEPTH: usize = 64;
 
 /// A schema that someone has sent.

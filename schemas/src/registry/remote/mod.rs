@@ -21,7 +21,7 @@ use tokio::sync::Mutex;
 use url::Url;
 
 use super::config::CredentialsSource;
-use super::{MEDIA_TYPE, Registry, RegistryConfig, Version};
+use super::{MEDIA_TYPE, Reference, Registered, Registry, RegistryConfig, Version};
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(4);
 const REQUEST_TIMEOUT: Duration = Duration::from_secs(30);
@@ -133,12 +133,7 @@ impl RemoteRegistry {
 
     /// The text of the schema `id`, if there is one.
     pub async fn schema(&self, id: u32) -> Result<Option<String>> {
-        #[derive(Deserialize)]
-        struct Found {
-            schema: String,
-        }
-        let found: Option<Found> = self.find(&["schemas", "ids", &id.to_string()]).await?;
-        Ok(found.map(|found| found.schema))
+        Ok(self.registered(id).await?.map(|found| found.schema))
     }
 
     /// Tries each endpoint until one is up. Every call that we make is safe to repeat.
@@ -182,6 +177,22 @@ impl RemoteRegistry {
 
 #[async_trait]
 impl Registry for RemoteRegistry {
+    async fn registered(&self, id: u32) -> Result<Option<Registered>> {
+        #[derive(Deserialize)]
+        #[serde(rename_all = "camelCase")]
+        struct Found {
+            schema: String,
+            schema_type: Option<String>,
+            references: Option<Vec<Reference>>,
+        }
+        let found: Option<Found> = self.find(&["schemas", "ids", &id.to_string()]).await?;
+        Ok(found.map(|found| Registered {
+            schema: found.schema,
+            kind: found.schema_type,
+            references: found.references.unwrap_or_default(),
+        }))
+    }
+
     async fn version(&self, subject: &str, number: Option<u32>) -> Result<Option<Version>> {
         let number = number.map_or("latest".to_owned(), |number| number.to_string());
         self.find(&["subjects", subject, "versions", &number]).await
@@ -203,12 +214,12 @@ impl Registry for RemoteRegistry {
 
     async fn register(&self, subject: &str, schema: &str) -> Result<u32> {
         #[derive(Deserialize)]
-        struct Registered {
+        struct Assigned {
             id: u32,
         }
         let path = ["subjects", subject, "versions"];
         let call = Call::new(Method::POST, &path, Some(json!({"schema": schema})));
-        Ok(self.call::<Registered>(call).await?.id)
+        Ok(self.call::<Assigned>(call).await?.id)
     }
 
     async fn overrule(&self, subject: &str, schema: &str) -> Result<u32> {
