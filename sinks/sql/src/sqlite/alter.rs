@@ -33,7 +33,7 @@ pub fn create(db: &Connection, plan: &TablePlan) -> Outcome<()> {
         add_primary_key(&mut definition, &plan.key)?;
     }
     db.execute(&definition.sql(&plan.place.table), [])?;
-    if plan.history {
+    if plan.history && !plan.key.is_empty() {
         NewIndex::for_key(plan).create(db, &plan.place.table)?;
     }
     Ok(())

@@ -558,7 +558,8 @@ async fn retyping_converts_exactly_or_changes_nothing() {
 #[tokio::test(flavor = "multi_thread")]
 async fn keys_names_and_columns_change_in_a_strict_table_without_rowid() {
     let mut target = Target::with(
-        "CREATE TABLE T (a INT, b INT, old TEXT, PRIMARY KEY (a),
+        "CREATE TABLE parent (id PRIMARY KEY);
+         CREATE TABLE T (a INT, b INT, old TEXT, PRIMARY KEY (a),
                          FOREIGN KEY (old) REFERENCES parent (id)) WITHOUT ROWID, STRICT;
          CREATE INDEX by_old ON t (old, b);
          CREATE VIEW seen AS SELECT a FROM t;
