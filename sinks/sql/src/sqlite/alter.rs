@@ -3,20 +3,17 @@
 //! ALTER TABLE does what it can, since it also rewrites and checks views and triggers. The other
 //! alterations edit the table's definition, which is put in place once for all of them.
 
-use rowtide_model::design::{FittingKind, Literal, Preset};
-use rowtide_model::{Arena, Error, Name};
+use rowtide_model::design::{FittingKind, Preset};
+use rowtide_model::{Error, Name};
 use rusqlite::Connection;
 
-use super::catalog::{self, NAMESAKE, Table};
+use super::catalog::{self, Table};
 use super::definition::{Clause, ColumnDefinition, Definition, Kind};
 use super::error::Outcome;
+use super::index::{KEY_INDEX, NewIndex};
 use super::reshape::{self, SPARE_NAME};
-use super::types::{self, Storage};
-use super::{SQL, cell};
-use crate::dialect::{Alteration, ColumnType, Fitted, Holds, Misfit, TablePlan, standard};
-
-/// Starts the name of an index that stands in for a primary key.
-const KEY_INDEX: &str = "_rowtide_key_";
+use super::{SQL, default, types};
+use crate::dialect::{Alteration, ColumnType, Fitted, TablePlan, standard};
 
 pub fn create(db: &Connection, plan: &TablePlan) -> Outcome<()> {
     if plan.columns.is_empty() {
@@ -62,46 +59,6 @@ fn column<'a>(definition: &'a mut Definition, name: &str) -> Outcome<&'a mut Col
 fn are_same(left: &[Name], right: &[Name]) -> bool {
     let is_in_right = |name: &Name| right.iter().any(|other| other.eq_ignore_ascii_case(name));
     left.len() == right.len() && left.iter().all(is_in_right)
-}
-
-struct NewIndex {
-    name: String,
-    columns: Vec<Name>,
-    is_unique: bool,
-}
-
-impl NewIndex {
-    fn for_key(plan: &TablePlan) -> Self {
-        let valid_to = plan.columns.last().filter(|_| plan.history);
-        let columns = plan.key.iter().chain(valid_to.map(|column| &column.name));
-        Self {
-            name: format!("{KEY_INDEX}{}", plan.place.table),
-            columns: columns.cloned().collect(),
-            is_unique: !plan.history,
-        }
-    }
-
-    fn create(&self, db: &Connection, table: &str) -> Outcome<()> {
-        let is_this = |index: &catalog::Index| {
-            index.wished_name() == self.name && index.columns == self.columns
-        };
-        if catalog::indexes(db, table)?.iter().any(is_this) {
-            return Ok(());
-        }
-        let mut taken = db.prepare("SELECT 1 FROM sqlite_schema WHERE name = ? COLLATE NOCASE")?;
-        let (mut name, mut number) = (self.name.clone(), 1);
-        while taken.exists([&name])? {
-            number += 1;
-            name = format!("{}{NAMESAKE}{number}", self.name);
-        }
-        let unique = if self.is_unique { "UNIQUE " } else { "" };
-        let (name, table, columns) = (SQL.quote(&name), SQL.quote(table), SQL.list(&self.columns));
-        db.execute(
-            &format!("CREATE {unique}INDEX {name} ON {table} ({columns})"),
-            [],
-        )?;
-        Ok(())
-    }
 }
 
 pub fn alter(db: &Connection, plan: &TablePlan, alterations: &[Alteration]) -> Outcome<()> {
@@ -185,7 +142,7 @@ impl<'a> Draft<'a> {
             Alteration::AddColumn(plan, default) => {
                 let mut column = self.typed(&plan.name, &plan.ty);
                 if let Some(literal) = default {
-                    column.set(constant_default(
+                    column.set(default::constant(
                         &column,
                         literal,
                         self.definition.is_strict,
@@ -308,8 +265,8 @@ impl<'a> Draft<'a> {
             FittingKind::Default(Some(preset)) => {
                 let column = column(&mut self.definition, name)?;
                 let default = match preset {
-                    Preset::Literal(literal) => constant_default(column, literal, is_strict)?,
-                    Preset::Now => present_default(column),
+                    Preset::Literal(literal) => default::constant(column, literal, is_strict)?,
+                    Preset::Now => default::present(column),
                 };
                 self.needs_rebuild |= !column.has(Kind::Generated) && column.set(default);
             }
@@ -360,40 +317,4 @@ impl<'a> Draft<'a> {
         }
         Ok(())
     }
-}
-
-fn nature(column: &ColumnDefinition, is_strict: bool) -> (Holds, Storage) {
-    let declared = column.declared.to_ascii_uppercase();
-    let storage = Storage::of(&declared, is_strict);
-    (types::holds(&declared, storage), storage)
-}
-
-fn constant_default(
-    column: &ColumnDefinition,
-    literal: &Literal,
-    is_strict: bool,
-) -> Outcome<Clause> {
-    let ((holds, storage), arena) = (nature(column, is_strict), Arena::new());
-    let sql = cell::stored(
-        literal.value(&arena),
-        &holds,
-        storage,
-        &arena,
-        &mut Vec::new(),
-    )
-    .map(cell::spell)
-    .map_err(|Misfit(why)| {
-        Error::stop(format!("the default of {} is a value {why}", column.name))
-    })?;
-    Ok(Clause::new(Kind::Default, format!("DEFAULT {sql}")))
-}
-
-fn present_default(column: &ColumnDefinition) -> Clause {
-    let sql = match nature(column, false).0 {
-        Holds::Date => "DEFAULT CURRENT_DATE",
-        Holds::Time { .. } => "DEFAULT CURRENT_TIME",
-        Holds::Instant { .. } => "DEFAULT (CURRENT_TIMESTAMP || '+00:00')",
-        _ => "DEFAULT CURRENT_TIMESTAMP",
-    };
-    Clause::new(Kind::Default, sql)
 }

@@ -7,8 +7,10 @@
 mod alter;
 mod catalog;
 mod cell;
+mod default;
 mod definition;
 mod error;
+mod index;
 mod reshape;
 mod session;
 #[cfg(test)]

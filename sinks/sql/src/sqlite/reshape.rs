@@ -98,14 +98,14 @@ fn copy(db: &Connection, old: &Table, new: &Table) -> Outcome<()> {
         "INSERT OR ABORT INTO {SPARE_NAME} ({list}) VALUES ({marks})"
     ))?;
 
-    let is_retyped = Vec::from_iter(pairs.iter().map(|(from, to)| from.ty != to.ty));
+    let plans = Vec::from_iter(pairs.iter().map(|(from, to)| (from, to, from.ty != to.ty)));
     let (mut arena, mut buffer) = (Arena::new(), Vec::new());
     let mut rows = select.raw_query();
     while let Some(row) = rows.next()? {
         for index in 0..names.len() {
             let mut value = row.get_ref(index)?;
-            if let Some((from, to)) = pairs.get(index) {
-                if is_retyped[index] {
+            if let Some(&(from, to, is_retyped)) = plans.get(index) {
+                if is_retyped {
                     let (holds, storage) = (&to.ty.holds, Storage::of_column(to));
                     value = cell::meaning(value, &from.ty.holds)
                         .and_then(|value| cell::stored(value, holds, storage, &arena, &mut buffer))
