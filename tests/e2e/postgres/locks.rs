@@ -110,6 +110,8 @@ fn an_error_of_the_sink_is_not_taken_for_a_migration_of_the_source() {
         temporary: false,
         streams: false,
         consent: false,
+        mirrored: false,
+        into_tables: false,
     };
     let resume = Resume {
         checkpoint: &Default::default(),

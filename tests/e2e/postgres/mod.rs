@@ -6,6 +6,7 @@ mod identity;
 mod locks;
 mod login;
 mod masks;
+mod mirroring;
 mod modes;
 mod partitions;
 mod positions;
