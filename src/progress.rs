@@ -154,11 +154,14 @@ fn summary(status: &Status, rates: Rates) -> String {
             time_left(unfinished(status).map(rows_left).sum(), rates),
         ),
         Phase::Streaming => format!(
-            "{name}: streaming, {} at {}/s, lag {:.1}s, {} of log held",
+            "{name}: streaming, {} at {}/s, lag {:.1}s{}",
             counted(status.changes as usize, "change"),
             HumanCount(rates.changes.round() as u64),
             status.lag.as_secs_f64(),
-            HumanBytes(status.held_bytes),
+            match status.held_bytes {
+                0 => String::new(),
+                held => format!(", {} of log held", HumanBytes(held)),
+            },
         ),
         phase => format!("{name}: {}", phase.as_str()),
     }

@@ -27,6 +27,8 @@ pub struct Demand {
     /// Whether the sink [mirrors](crate::sink::Capabilities::mirrors). Tables then come with their
     /// designs, and one that is renamed is reported as [`News::Renamed`].
     pub mirrored: bool,
+    /// Whether the sink keeps rows in [tables](crate::sink::Capabilities::tables).
+    pub into_tables: bool,
 }
 
 /// Tells a database from others, under any host name or password.
@@ -63,6 +65,16 @@ pub trait Source: Send + Sync {
     /// Whether it reads tables, which it can copy. Otherwise its records may have any shape.
     fn has_tables(&self) -> bool {
         true
+    }
+
+    /// Whether its pipelines keep a [`Hold`] on it.
+    fn has_holds(&self) -> bool {
+        true
+    }
+
+    /// Whether it would read what a sink in the same system writes to `topic`.
+    fn reads(&self, _topic: &str) -> bool {
+        false
     }
 
     /// Everything that a person should fix or know. With consent, it first fixes what it can.

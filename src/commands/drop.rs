@@ -25,6 +25,7 @@ pub async fn drop(plan: Plan) -> Result<()> {
 }
 
 async fn list_choices(plan: &Plan) -> Result<()> {
+    super::need_holds(plan)?;
     let holds = plan.spec.source.holds().await?;
     if holds.is_empty() {
         return console::print("no pipelines on this source");

@@ -10,7 +10,7 @@ mod status;
 use std::process::ExitCode;
 use std::time::Duration;
 
-use rowtide_model::Result;
+use rowtide_model::{Error, Result};
 use rowtide_runtime::Remote;
 
 use crate::arguments::{Command, Target};
@@ -59,6 +59,15 @@ fn label(plan: &Plan, number: usize) -> String {
         .name
         .clone()
         .unwrap_or_else(|| format!("#{number}"))
+}
+
+/// Only a source on which pipelines keep something can list them.
+fn need_holds(plan: &Plan) -> Result<()> {
+    match plan.spec.source.has_holds() {
+        true => Ok(()),
+        false => Err(Error::usage("this source does not know its pipelines")
+            .help("add the pipeline's SINK, or its --name")),
+    }
 }
 
 /// A running pipeline lets go of the source for a moment when its set of tables changes, so only

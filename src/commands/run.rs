@@ -241,7 +241,9 @@ impl Host {
 /// A forgotten slot fills the source's disk.
 pub async fn mention_hold(plan: &Plan, pipeline: &Pipeline) {
     let spec = &plan.spec;
-    let keeps_log = !spec.temporary && spec.config.snapshot_mode != SnapshotMode::InitialOnly;
+    let keeps_log = spec.source.has_holds()
+        && !spec.temporary
+        && spec.config.snapshot_mode != SnapshotMode::InitialOnly;
     // A start that failed early does not know whether an earlier run left a slot.
     let left_earlier = async {
         let hold = tokio::time::timeout(Duration::from_secs(1), Remote::new(spec).hold()).await;

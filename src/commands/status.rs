@@ -35,6 +35,7 @@ pub async fn status(target: &Target, json: bool) -> Result<ExitCode> {
 
 async fn gather(plan: Plan) -> Result<Vec<Report>> {
     if plan.draft.is_anonymous() {
+        super::need_holds(&plan)?;
         let holds = plan.spec.source.holds().await?.into_iter();
         let report = |hold: Hold| Report::new(hold.pipeline.clone(), Some(hold), None, true);
         return Ok(holds.map(report).collect());
@@ -47,6 +48,9 @@ async fn gather(plan: Plan) -> Result<Vec<Report>> {
         .and_then(|stored| stored.settings.get("snapshot.mode"));
     let streams =
         mode.is_none_or(|mode| SnapshotMode::parse(mode) != Ok(SnapshotMode::InitialOnly));
+    if !spec.source.has_holds() {
+        return Ok(vec![Report::without_hold(spec.name, stored.is_some())]);
+    }
     Ok(vec![Report::new(spec.name, hold, stored, streams)])
 }
 
@@ -70,6 +74,14 @@ struct TableReport {
 }
 
 impl Report {
+    /// Such a source cannot tell whether the pipeline runs, or how far behind it is.
+    fn without_hold(name: String, started: bool) -> Self {
+        Self {
+            phase: if started { "started" } else { "not started" },
+            ..Self::new(name, None, None, true)
+        }
+    }
+
     fn new(name: String, hold: Option<Hold>, stored: Option<Stored>, streams: bool) -> Self {
         let tables: Option<Vec<_>> = stored.map(|stored| {
             let tables = stored.tables.into_iter().map(|table| TableReport {

@@ -1,4 +1,4 @@
-//! Creates, describes and deletes topics.
+//! Creates, describes and deletes topics, and deletes groups.
 
 use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
@@ -133,6 +133,19 @@ impl Cluster {
         self.disconnect();
         self.settle(vec![topic.to_owned()], false).await?;
         Ok(true)
+    }
+
+    /// Says whether the group existed. One that this user may not touch counts as none.
+    pub async fn delete_group(self: &Arc<Self>, group: &str) -> Result<bool> {
+        let what = format!("cannot delete group {group}");
+        let admin = self.admin().await?;
+        let call = admin.delete_groups(&[group], &options(ANSWER));
+        let answers = call.await.map_err(|error| from_kafka(&error, &what))?;
+        match answers.into_iter().find_map(Result::err) {
+            Some((_, Code::GroupIdNotFound | Code::GroupAuthorizationFailed)) => Ok(false),
+            Some((_, code)) => Err(from_code(code, what)),
+            None => Ok(true),
+        }
     }
 
     /// Brokers learn of a change a moment after the controller has made it.

@@ -5,23 +5,22 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex, Weak};
 use std::time::Duration;
 
-use rdkafka::consumer::{BaseConsumer, Consumer};
-use rdkafka::error::{KafkaError, RDKafkaErrorCode as Code};
+use rdkafka::error::RDKafkaErrorCode as Code;
 use rdkafka::metadata::Metadata;
 use rdkafka::producer::Producer as _;
-use rdkafka::{Offset, TopicPartitionList};
 use rowtide_model::{Error, Result, lock};
 
 use crate::admin::Admin;
+use crate::config::Role;
 use crate::error::{from_code, from_kafka};
-use crate::handle::{ANSWER, Handle, Reports, Wait, blocking};
+use crate::handle::{ANSWER, Wait, blocking};
 use crate::producer::Session;
-use crate::{ClientSettings, Message};
+use crate::{ClientSettings, Message, native};
 
 /// How long a cluster may take to answer at all, before we call it unreachable.
 const FIRST_ANSWER: Duration = Duration::from_secs(3);
 /// Up to this many topics or partitions are asked about one by one, and more in one request.
-const FEW: usize = 8;
+pub(crate) const FEW: usize = 8;
 
 /// What a cluster looks like now.
 #[derive(Debug, Default)]
@@ -31,7 +30,15 @@ pub struct Layout {
     pub topics: HashMap<String, i32>,
 }
 
-/// A topic's first and next offsets, summed over its partitions.
+#[derive(Clone, Debug, PartialEq)]
+pub struct TopicFacts {
+    pub name: String,
+    /// Tells it from an earlier topic of the same name. Brokers before 2.8 have none.
+    pub id: Option<String>,
+    pub partitions: i32,
+}
+
+/// A partition's first and next offsets, or their sums over a topic.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Extent {
     pub start: i64,
@@ -93,27 +100,36 @@ impl Cluster {
         }
     }
 
-    /// The extents of topics, given with their partition counts. Open transactions are included.
-    pub async fn extents(
-        self: &Arc<Self>,
-        topics: HashMap<String, i32>,
-    ) -> Result<HashMap<String, Extent>> {
+    /// The names of all topics that this user may see.
+    pub async fn topic_names(self: &Arc<Self>) -> Result<Vec<String>> {
+        self.run(|cluster| {
+            let metadata = cluster.metadata(None)?;
+            let topics = metadata.topics().iter();
+            Ok(topics.map(|topic| topic.name().to_owned()).collect())
+        })
+        .await
+    }
+
+    /// Those of `topics` that exist, in their order.
+    pub async fn describe_topics(self: &Arc<Self>, topics: Vec<String>) -> Result<Vec<TopicFacts>> {
+        if topics.is_empty() {
+            return Ok(Vec::new());
+        }
         self.run(move |cluster| {
-            let partitions: Vec<_> = topics
-                .iter()
-                .flat_map(|(topic, &count)| (0..count).map(move |index| (topic.as_str(), index)))
-                .collect();
-            if partitions.len() > FEW {
-                return patiently(|| cluster.many_extents(&partitions));
-            }
-            let mut extents = HashMap::<String, Extent>::new();
-            for (topic, partition) in partitions {
-                let found = cluster.watermarks(topic, partition)?;
-                let sum = extents.entry(topic.to_owned()).or_default();
-                sum.start += found.start;
-                sum.end += found.end;
-            }
-            Ok(extents)
+            // Unlike the question for ids, this also tells the client of new partitions.
+            let counts = cluster.layout_now(&topics)?.topics;
+            let names: Vec<_> = topics.iter().map(String::as_str).collect();
+            let ids = native::topic_ids(&*cluster.session()?, &names);
+            let ids = ids.map_err(|code| from_code(code, "cannot describe topics"))?;
+            let facts = topics.into_iter().filter_map(|name| {
+                let id = *ids.get(&name)?;
+                Some(TopicFacts {
+                    id: (id != 0).then(|| format!("{id:032x}")),
+                    partitions: *counts.get(&name)?,
+                    name,
+                })
+            });
+            Ok(facts.collect())
         })
         .await
     }
@@ -131,8 +147,10 @@ impl Cluster {
         let session = match slot.take() {
             Some(session) => session,
             None => {
+                // A source's user may lack the right to a producer id, and it appends nothing.
+                let writes = self.settings.role() == Role::Producer;
                 let config = self.settings.client(&[
-                    ("enable.idempotence", "true"),
+                    ("enable.idempotence", if writes { "true" } else { "false" }),
                     ("linger.ms", "0"),
                     ("message.max.bytes", "67108864"),
                     // Otherwise a watermark stops at the first open transaction.
@@ -153,22 +171,23 @@ impl Cluster {
     fn unreachable(&self, session: &Session) -> Error {
         session.serve();
         let what = format!("cannot reach Kafka at {}", self.settings.brokers());
+        let role = self.settings.role();
         let trouble = lock(&session.native.context().trouble).clone();
         match trouble {
             // A broker that goes down in the middle of a handshake gives these codes too.
             Some((Code::Authentication | Code::SSL, reason))
                 if !self.reached.load(Ordering::Relaxed) =>
             {
-                Error::stop(what)
-                    .because(reason)
-                    .help("check producer.security.protocol, producer.sasl.* and producer.ssl.*")
+                Error::stop(what).because(reason).help(format!(
+                    "check {role}.security.protocol, {role}.sasl.* and {role}.ssl.*"
+                ))
             }
             _ => Error::transient(what)
                 .because(trouble.map_or("no answer".to_owned(), |(_, reason)| reason))
-                .help(
+                .help(format!(
                     "check that the broker runs, that its advertised.listeners can be reached \
-                     from here, and that producer.security.protocol matches it",
-                ),
+                     from here, and that {role}.security.protocol matches it",
+                )),
         }
     }
 
@@ -220,35 +239,6 @@ impl Cluster {
         .inspect_err(|_| self.disconnect())
     }
 
-    fn many_extents(&self, partitions: &[(&str, i32)]) -> Result<HashMap<String, Extent>> {
-        let failed = |error: KafkaError| from_kafka(&error, "cannot read the offsets of topics");
-        let config = self
-            .settings
-            .client(&[("isolation.level", "read_uncommitted")]);
-        let consumer = Handle::<BaseConsumer<Reports>>::new(&config)?;
-        let mut extents = HashMap::<String, Extent>::new();
-        for edge in [Offset::Beginning, Offset::End] {
-            let mut list = TopicPartitionList::with_capacity(partitions.len());
-            for (topic, partition) in partitions {
-                let mut element = list.add_partition(topic, *partition);
-                element.set_offset(edge).map_err(failed)?;
-            }
-            let answers = consumer.offsets_for_times(list, ANSWER).map_err(failed)?;
-            for answer in answers.elements() {
-                answer.error().map_err(failed)?;
-                let Offset::Offset(offset) = answer.offset() else {
-                    return Err(failed(KafkaError::MetadataFetch(Code::OffsetNotAvailable)));
-                };
-                let sum = extents.entry(answer.topic().to_owned()).or_default();
-                match edge {
-                    Offset::Beginning => sum.start += offset,
-                    _ => sum.end += offset,
-                }
-            }
-        }
-        Ok(extents)
-    }
-
     /// Writes one record outside any transaction, and returns its offset once it is durable.
     pub(crate) fn append(&self, message: &Message<'_>) -> Result<i64> {
         let _alone = lock(&self.appending);
@@ -263,7 +253,7 @@ impl Cluster {
 }
 
 /// A partition that is new, or has a new leader, refuses questions for a moment.
-fn patiently<T>(mut ask: impl FnMut() -> Result<T>) -> Result<T> {
+pub(crate) fn patiently<T>(mut ask: impl FnMut() -> Result<T>) -> Result<T> {
     let wait = Wait::up_to(Duration::from_secs(2));
     loop {
         match ask() {

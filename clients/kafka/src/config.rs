@@ -1,4 +1,5 @@
-//! Turns a `kafka://` URL and the user's `producer.*` settings into librdkafka's configuration.
+//! Turns a `kafka://` URL and the user's `producer.*` or `consumer.*` settings into librdkafka's
+//! configuration.
 
 use std::time::Duration;
 
@@ -53,6 +54,8 @@ const COMMON: &[&str] = &[
     "client.id",
     "compression.level",
     "enable.ssl.certificate.verification",
+    "fetch.max.bytes",
+    "fetch.wait.max.ms",
     "linger.ms",
     "request.timeout.ms",
     "sasl.mechanism",
@@ -70,18 +73,45 @@ const COMMON: &[&str] = &[
     "transaction.timeout.ms",
 ];
 
+/// Whose settings they are: a sink's or a source's. It shows as the word that their keys start with.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Role {
+    Producer,
+    Consumer,
+}
+
+impl std::fmt::Display for Role {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.write_str(match self {
+            Self::Producer => "producer",
+            Self::Consumer => "consumer",
+        })
+    }
+}
+
 /// How to reach one cluster. It holds secrets, so it has no `Debug`.
 #[derive(Clone)]
 pub struct ClientSettings {
     brokers: String,
     connection: ClientConfig,
-    producer: Vec<(String, String)>,
+    role: Role,
+    /// The user's settings for the client that carries the records.
+    tuning: Vec<(String, String)>,
 }
 
 impl ClientSettings {
     /// `given` holds the settings under `producer.`. Bad ones are noted in `reader`.
     pub fn new(url: &str, given: &Prefixed, reader: &mut Reader<'_>) -> Result<Self> {
-        let brokers = brokers(url)?;
+        Self::read(Role::Producer, url, given, reader)
+    }
+
+    /// As [`Self::new`], for the settings under `consumer.`.
+    pub fn for_consumer(url: &str, given: &Prefixed, reader: &mut Reader<'_>) -> Result<Self> {
+        Self::read(Role::Consumer, url, given, reader)
+    }
+
+    fn read(role: Role, url: &str, given: &Prefixed, reader: &mut Reader<'_>) -> Result<Self> {
+        let brokers = brokers(url, role)?;
         let mut connection = ClientConfig::new();
         connection.set_log_level(RDKafkaLogLevel::Debug);
         connection.set("bootstrap.servers", &brokers);
@@ -92,17 +122,18 @@ impl ClientSettings {
             // The OpenSSL that we link does not know where this system keeps its roots.
             connection.set("ssl.ca.location", "probe");
         }
-        let mut producer = Vec::new();
+        let mut tuning = Vec::new();
         for (written, value) in &given.0 {
             let alias = ALIASES.iter().find(|(alias, _)| alias == written);
             let (key, value) = (alias.map_or(&**written, |pair| pair.1), value.expose());
-            let why = reserved(key, value).map(String::from);
-            if let Some(why) = why.or_else(|| invalid(key, value)) {
-                reader.refuse(&format!("producer.{written}"), why);
+            let of_consumers = reserved_of_consumers(key, value).filter(|_| role == Role::Consumer);
+            let why = of_consumers.or(reserved(key, value)).map(String::from);
+            if let Some(why) = why.or_else(|| invalid(key, value, role)) {
+                reader.refuse(&format!("{role}.{written}"), why);
             } else if CONNECTION.iter().any(|prefix| key.starts_with(prefix)) {
                 connection.set(key, value);
             } else {
-                producer.push((key.to_owned(), value.to_owned()));
+                tuning.push((key.to_owned(), value.to_owned()));
             }
         }
         // librdkafka would choose Kerberos, and advise compiling it again.
@@ -112,17 +143,22 @@ impl ClientSettings {
             .or(connection.get("sasl.mechanisms"));
         if protocol.to_lowercase().starts_with("sasl") && mechanism.is_none() {
             let why = "SASL needs it: PLAIN, SCRAM-SHA-256 or SCRAM-SHA-512";
-            reader.refuse("producer.sasl.mechanism", why);
+            reader.refuse(&format!("{role}.sasl.mechanism"), why);
         }
         Ok(Self {
             brokers,
             connection,
-            producer,
+            role,
+            tuning,
         })
     }
 
     pub fn brokers(&self) -> &str {
         &self.brokers
+    }
+
+    pub(crate) fn role(&self) -> Role {
+        self.role
     }
 
     /// After this long the broker aborts a transaction, and we give up on a delivery.
@@ -136,7 +172,7 @@ impl ClientSettings {
     }
 
     fn number(&self, key: &str) -> Option<u64> {
-        let (_, value) = self.producer.iter().find(|(given, _)| given == key)?;
+        let (_, value) = self.tuning.iter().find(|(given, _)| given == key)?;
         value.trim().parse().ok()
     }
 
@@ -166,7 +202,20 @@ impl ClientSettings {
         for (key, value) in defaults {
             config.set(*key, *value);
         }
-        for (key, value) in &self.producer {
+        self.tune(Role::Producer, config)
+    }
+
+    /// For a consumer of the user's records. The user's settings win over `defaults`.
+    pub(crate) fn consumer(
+        &self,
+        defaults: &[(&str, &str)],
+        fixed: &[(&str, &str)],
+    ) -> ClientConfig {
+        self.tune(Role::Consumer, self.client(&[defaults, fixed].concat()))
+    }
+
+    fn tune(&self, role: Role, mut config: ClientConfig) -> ClientConfig {
+        for (key, value) in self.tuning.iter().filter(|_| role == self.role) {
             config.set(key, value);
         }
         config
@@ -198,13 +247,29 @@ fn reserved(key: &str, value: &str) -> Option<&'static str> {
     })
 }
 
+/// As [`reserved`], for what only a consumer has.
+fn reserved_of_consumers(key: &str, value: &str) -> Option<&'static str> {
+    Some(match key.strip_prefix("topic.").unwrap_or(key) {
+        "isolation.level" if value != "read_committed" => "aborted records would be delivered",
+        "auto.offset.reset" => "a lost offset is never passed over; `start.at` says where to begin",
+        "group.id" => "the setting is `group.id`, with nothing in front",
+        key if key.starts_with("group.") => "partitions are assigned, and no group is joined",
+        "enable.auto.commit"
+        | "auto.commit.enable"
+        | "enable.auto.offset.store"
+        | "offset.store.method" => "an offset is committed only once the sink has its records",
+        "enable.partition.eof" => "Rowtide's guarantees depend on its own value",
+        _ => return None,
+    })
+}
+
 /// librdkafka's own words are not passed on, because they repeat the value.
-fn invalid(key: &str, value: &str) -> Option<String> {
+fn invalid(key: &str, value: &str, role: Role) -> Option<String> {
     match ClientConfig::new().set(key, value).create_native_config() {
         Ok(_) => None,
         Err(KafkaError::ClientConfig(RDKafkaConfRes::RD_KAFKA_CONF_UNKNOWN, ..)) => {
             let hint = match nearest(key, COMMON.iter().copied()) {
-                Some(near) => format!("the nearest common one is `producer.{near}`"),
+                Some(near) => format!("the nearest common one is `{role}.{near}`"),
                 None => "its CONFIGURATION.md lists them".to_owned(),
             };
             Some(format!("librdkafka has no such setting; {hint}"))
@@ -214,12 +279,12 @@ fn invalid(key: &str, value: &str) -> Option<String> {
 }
 
 /// The URL is never repeated in an error, since a mistaken one may hold a password.
-fn brokers(url: &str) -> Result<String> {
+fn brokers(url: &str, role: Role) -> Result<String> {
     let refuse = |why: &str| {
-        Error::usage(format!("the Kafka URL {why}")).help(
+        Error::usage(format!("the Kafka URL {why}")).help(format!(
             "write kafka://host:9092[,host2:9092]; credentials go in the settings \
-             producer.sasl.username and producer.sasl.password",
-        )
+             {role}.sasl.username and {role}.sasl.password",
+        ))
     };
     let list = url
         .strip_prefix("kafka://")
@@ -263,14 +328,14 @@ mod tests {
 
     #[test]
     fn reads_a_list_of_brokers() {
-        let found = brokers("kafka://a,b.example:1,[::1],[::1]:2/").unwrap();
+        let found = brokers("kafka://a,b.example:1,[::1],[::1]:2/", Role::Producer).unwrap();
         assert_eq!(found, "a:9092,b.example:1,[::1]:9092,[::1]:2");
     }
 
     #[test]
     fn refuses_other_urls_without_repeating_them() {
         for rest in ["", "a,", "a:0", "a:99999", "a/b", "me:hunter2@a:9092"] {
-            let error = brokers(&format!("kafka://{rest}")).unwrap_err();
+            let error = brokers(&format!("kafka://{rest}"), Role::Producer).unwrap_err();
             assert!(!error.to_string().contains("hunter2"));
         }
     }
@@ -292,6 +357,26 @@ mod tests {
             ("enable.idempotence", "false"),
         ] {
             assert!(read(&[pair]).is_err(), "{pair:?}");
+        }
+    }
+
+    #[test]
+    fn kf2_refuses_settings_that_let_a_consumer_move_by_itself() {
+        for (key, value, allowed) in [
+            ("fetch.max.bytes", "5000000", true),
+            ("isolation.level", "read_committed", true),
+            ("isolation.level", "read_uncommitted", false),
+            ("enable.auto.commit", "true", false),
+            ("topic.auto.offset.reset", "latest", false),
+            ("group.id", "mine", false),
+        ] {
+            let settings = Settings::from([(format!("consumer.{key}"), value.to_owned())]);
+            let mut reader = Reader::new(&settings);
+            let given = Prefixed::read(&mut reader, "consumer.*", "");
+            let client = ClientSettings::for_consumer("kafka://a", &given, &mut reader).unwrap();
+            assert_eq!(reader.finish().is_ok(), allowed, "{key}");
+            assert_eq!(client.consumer(&[], &[]).get(key), allowed.then_some(value));
+            assert_eq!(client.producer(&[]).get(key), None);
         }
     }
 

@@ -18,9 +18,8 @@ pub(crate) fn from_kafka(error: &KafkaError, what: impl Display) -> Error {
         KafkaError::ClientConfig(_, _, key, _) => {
             Error::usage(format!("librdkafka does not accept the setting `{key}`"))
         }
-        KafkaError::ClientCreation(cause) => {
-            Error::usage(format!("{what}: {cause}")).help("correct the `producer.*` settings")
-        }
+        KafkaError::ClientCreation(cause) => Error::usage(format!("{what}: {cause}"))
+            .help("correct the `producer.*` or `consumer.*` settings"),
         KafkaError::AdminOp(code) => from_code(*code, what),
         _ => match error.rdkafka_error_code() {
             Some(code) => from_code(code, what),
@@ -45,6 +44,9 @@ fn remedy(code: Code) -> Option<&'static str> {
         }
         Code::TransactionalIdAuthorizationFailed => {
             "grant this user Describe and Write on the transactional ids that start with `rowtide.`"
+        }
+        Code::BadMessage | Code::BadCompression | Code::NotImplemented => {
+            "the broker's copy of these records is damaged, or in a format that cannot be read"
         }
         Code::InvalidTransactionTimeout => {
             "set producer.transaction.timeout.ms to at most the broker's transaction.max.timeout.ms"

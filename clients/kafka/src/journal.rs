@@ -7,6 +7,9 @@ use tokio::sync::Mutex;
 
 use crate::{Cluster, Log, Patience, TopicSpec, unique_key};
 
+/// Where the built-in registry keeps the schemas of every pipeline on a cluster.
+pub const SCHEMA_TOPIC: &str = "_rowtide_schemas";
+
 /// Starts the keys of the records that name the topic. The first of them counts.
 const IDENTITY: &str = "_identity.";
 

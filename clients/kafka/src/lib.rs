@@ -1,5 +1,5 @@
-//! What everything that speaks to Kafka shares: settings, errors, producers, admin calls, and the
-//! compacted topics in which Rowtide keeps its own records.
+//! What everything that speaks to Kafka shares: settings, errors, producers, consumers, admin calls,
+//! and the compacted topics in which Rowtide keeps its own records.
 //!
 //! Every call has a deadline. librdkafka's blocking calls run on threads of their own, and so does
 //! the closing of its handles, so neither an async task nor the process's exit waits for a broker.
@@ -8,18 +8,23 @@ mod admin;
 mod backlog;
 mod cluster;
 mod config;
+mod consumer;
 mod error;
+mod group;
 mod handle;
 mod journal;
 mod log;
 mod names;
 mod native;
+mod offsets;
 mod producer;
 
 pub use admin::{Configs, TopicSpec};
-pub use cluster::{Cluster, Extent, Layout};
+pub use cluster::{Cluster, Extent, Layout, TopicFacts};
 pub use config::ClientSettings;
-pub use journal::TopicJournal;
+pub use consumer::{Arrival, Consumed, Consumer, Delivery, RawHeader};
+pub use group::Group;
+pub use journal::{SCHEMA_TOPIC, TopicJournal};
 pub use log::{Item, Log, Patience, unique_key};
 pub use names::{collision_key, topic_name};
 pub use native::Topic;

@@ -1,9 +1,12 @@
-//! The two calls of librdkafka that the rdkafka crate does not offer, and the only unsafe code.
+//! The calls of librdkafka that the rdkafka crate does not offer, and the only unsafe code.
 //!
 //! The crate's `send` looks its topic up in a list and takes several locks for each record. Its
 //! `flush` ends before the broker threads have seen it, so records still wait out `linger.ms`.
 
 #![allow(unsafe_code)]
+
+mod consume;
+mod describe;
 
 use std::ffi::{CString, c_int, c_void};
 use std::ptr::{self, NonNull};
@@ -17,6 +20,8 @@ use rdkafka::bindings::{
 use rdkafka::error::RDKafkaErrorCode as Code;
 use rdkafka::producer::Producer as _;
 
+pub(crate) use self::consume::Fetcher;
+pub(crate) use self::describe::topic_ids;
 use crate::producer::Session;
 
 /// A record's key and value. `None` is null.

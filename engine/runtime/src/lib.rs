@@ -8,6 +8,7 @@
 mod chain;
 mod coordinator;
 mod copy;
+mod echo;
 mod folder;
 mod keyed_log;
 mod ledger;

@@ -102,6 +102,7 @@ impl Spec {
             streams: self.config.streams(),
             consent: self.consent,
             mirrored: self.sink.capabilities().mirrors,
+            into_tables: self.sink.capabilities().tables,
         }
     }
 }

@@ -15,6 +15,7 @@ use tokio_util::sync::CancellationToken;
 
 use crate::chain;
 use crate::coordinator::{Coordinator, NewTables};
+use crate::echo::NoEcho;
 use crate::folder::Folder;
 use crate::keyed_log::Tombstones;
 use crate::ledger::{Charter, CopyOrder, Ledger};
@@ -103,9 +104,12 @@ impl Instance {
         let tombstones = capabilities
             .keyed_log
             .then(|| Arc::new(Tombstones) as Arc<dyn Transform>);
+        let same_system = !spec.source.has_tables() && spec.sink.identify().await? == identity.id;
+        let no_echo = same_system.then(|| Arc::new(NoEcho(spec.source.clone())) as _);
         let transforms = tombstones
             .into_iter()
             .chain(spec.transforms.iter().cloned())
+            .chain(no_echo)
             .collect();
         let stored = Charter::load(&checkpoint)?;
         let mut ledger = Ledger::load(&checkpoint)?;

@@ -17,7 +17,7 @@ mod writer;
 
 use std::sync::Arc;
 
-use rowtide_client_kafka::{ClientSettings, Cluster, TopicJournal};
+use rowtide_client_kafka::{ClientSettings, Cluster, SCHEMA_TOPIC, TopicJournal};
 use rowtide_model::settings::Reader;
 use rowtide_model::sink::{Capabilities, Lease, Owner, Sink, Store};
 use rowtide_model::{Checkpoint, Finding, Result, async_trait};
@@ -25,9 +25,6 @@ use rowtide_schemas::{BuiltinRegistry, Format, RegistryConfig, RemoteRegistry, S
 
 pub use config::{Compression, Config, Delivery};
 use store::TopicStore;
-
-/// Where the built-in registry keeps the schemas of every pipeline on a cluster.
-const SCHEMA_TOPIC: &str = "_rowtide_schemas";
 
 /// Where schemas go.
 #[derive(Clone)]

@@ -1,0 +1,50 @@
+//! Shows offsets under a consumer group's name, without joining it.
+
+use std::sync::Arc;
+
+use rdkafka::consumer::{BaseConsumer, CommitMode, Consumer as _};
+use rdkafka::{Offset, TopicPartitionList};
+use rowtide_model::Result;
+
+use crate::ClientSettings;
+use crate::error::from_kafka;
+use crate::handle::{Handle, Reports, blocking};
+
+pub struct Group {
+    name: String,
+    client: Arc<Handle<BaseConsumer<Reports>>>,
+}
+
+impl Group {
+    pub async fn new(settings: &ClientSettings, name: &str) -> Result<Self> {
+        let config = settings.client(&[
+            ("group.id", name),
+            ("enable.auto.commit", "false"),
+            // A commit waits this long for a coordinator.
+            ("session.timeout.ms", "10000"),
+        ]);
+        Ok(Self {
+            name: name.to_owned(),
+            client: Arc::new(blocking(move || Handle::new(&config)).await?),
+        })
+    }
+
+    /// Takes topics with the next offset of each partition. It fails while the group has members.
+    pub async fn commit(&self, topics: Vec<(String, Vec<i64>)>) -> Result<()> {
+        let client = self.client.clone();
+        let what = format!("cannot commit the offsets of group {}", self.name);
+        blocking(move || {
+            let failed = |error| from_kafka(&error, &what);
+            while client.poll(std::time::Duration::ZERO).is_some() {}
+            let mut list = TopicPartitionList::new();
+            for (topic, offsets) in &topics {
+                for (partition, &offset) in (0..).zip(offsets) {
+                    let mut element = list.add_partition(topic, partition);
+                    element.set_offset(Offset::Offset(offset)).map_err(failed)?;
+                }
+            }
+            client.commit(&list, CommitMode::Sync).map_err(failed)
+        })
+        .await
+    }
+}

@@ -1,0 +1,201 @@
+//! The source's settings.
+
+use std::collections::BTreeMap;
+use std::num::NonZeroUsize;
+use std::path::{Path, PathBuf};
+
+use rowtide_model::settings::{Definition, Prefixed, Reader, Setting};
+use rowtide_model::{choice, settings};
+use rowtide_schemas::{DeserializerConfig, ReadFormat, RegistryConfig};
+
+pub const DEAD_LETTERS: &str = "errors.deadletterqueue.topic.name";
+const OWN_REGISTRY: &str = "input.";
+
+choice! {
+    pub enum Tolerance {
+        None = "none",
+        All = "all",
+    }
+}
+
+settings! {
+    pub struct Config {
+        /// The topics to read, such as `orders,inbound.*`. `*` stands for any text.
+        "topics" topics: Vec<String> = "",
+        /// Also read the topics whose whole name matches this regular expression.
+        "topics.regex" topics_regex: Option<String> = "",
+        /// Where the first run begins: `earliest`, `latest`, an offset, offsets by partition such
+        /// as `0:120,2:87`, or a time such as `2026-05-01T12:00:00Z`.
+        "start.at" start: Start = "earliest",
+        /// End the run after this many records.
+        "max.records" max_records: Option<NonZeroUsize> = "",
+        /// The consumer group that shows the pipeline's offsets. Empty means `rowtide.NAME`.
+        "group.id" group: Option<String> = "",
+        /// How keys are read: `auto`, `avro`, `json`, `string` or `bytes`.
+        "key.format" key_format: ReadFormat = "auto",
+        /// The Avro schema of keys that have no registry's id in front.
+        "key.schema" key_schema: Option<String> = "",
+        /// A file that holds `key.schema`.
+        "key.schema.file" key_schema_file: Option<PathBuf> = "",
+        /// Whether JSON keys have Kafka Connect's `schema` and `payload`. Empty detects it.
+        "key.schemas.enable" key_wrapped: Option<bool> = "",
+        /// As `key.format`, for values.
+        "value.format" value_format: ReadFormat = "auto",
+        /// As `key.schema`, for values.
+        "value.schema" value_schema: Option<String> = "",
+        /// A file that holds `value.schema`.
+        "value.schema.file" value_schema_file: Option<PathBuf> = "",
+        /// As `key.schemas.enable`, for values.
+        "value.schemas.enable" value_wrapped: Option<bool> = "",
+        /// `none` stops at a record that cannot be read or written. `all` passes over it.
+        "errors.tolerance" tolerance: Tolerance = "none",
+        /// A topic on the source's cluster that takes the records passed over.
+        "errors.deadletterqueue.topic.name" dead_letters: Option<String> = "",
+        /// Replicas of that topic if it has to be created; -1 leaves it to the broker.
+        "errors.deadletterqueue.topic.replication.factor" dead_letter_replicas: i32 = "-1",
+        /// Add `__connect.errors.*` headers that say where a dead letter is from, and why.
+        "errors.deadletterqueue.context.headers.enable" dead_letter_context: bool = "false",
+        /// Use the built-in schema registry although the cluster has another's `_schemas` topic.
+        "schema.registry.builtin" insist_on_builtin: bool = "false",
+        /// Settings for librdkafka, such as `consumer.security.protocol=SASL_SSL`.
+        "consumer.*" consumer: Prefixed = "",
+    }
+}
+
+impl Config {
+    /// The registry's settings are shared with a Kafka sink, unless these are given.
+    pub const OWN_REGISTRY: &[Definition] = &[Definition {
+        key: "input.*",
+        default: "",
+        doc: "The registry's settings for reading alone, where a Kafka sink has another registry. \
+              They count if `input.schema.registry.url` is given; empty means the built-in one.",
+    }];
+
+    pub(crate) fn registry(reader: &mut Reader<'_>) -> RegistryConfig {
+        let shared = RegistryConfig::read(reader);
+        let own = reader.within(OWN_REGISTRY, |reader| {
+            let given = reader.take("schema.registry.url").is_some();
+            given.then(|| RegistryConfig::read(reader))
+        });
+        own.unwrap_or(shared)
+    }
+
+    pub(crate) fn validate(&self, reader: &mut Reader<'_>) {
+        if let Some(topic) = &self.dead_letters {
+            if self.tolerance == Tolerance::None {
+                reader.refuse(DEAD_LETTERS, "it needs errors.tolerance=all");
+            } else if !crate::selection::is_topic_name(topic) {
+                reader.refuse(DEAD_LETTERS, "Kafka does not allow that name");
+            } else if self.topics.contains(topic) {
+                reader.refuse(DEAD_LETTERS, "that topic is among those that are read");
+            }
+        }
+        let replicas = self.dead_letter_replicas;
+        if replicas != -1 && !(1..=10_000).contains(&replicas) {
+            let key = "errors.deadletterqueue.topic.replication.factor";
+            reader.refuse(key, format!("{replicas} is neither -1 nor from 1 to 10000"));
+        }
+    }
+
+    /// How keys and values are read.
+    pub(crate) fn formats(&self, reader: &mut Reader<'_>) -> [DeserializerConfig; 2] {
+        let (keys, values) = (
+            self.key_schema_file.as_deref(),
+            self.value_schema_file.as_deref(),
+        );
+        [
+            DeserializerConfig {
+                format: self.key_format,
+                schema: given_schema(&self.key_schema, keys, "key.schema.file", reader),
+                wrapped: self.key_wrapped,
+            },
+            DeserializerConfig {
+                format: self.value_format,
+                schema: given_schema(&self.value_schema, values, "value.schema.file", reader),
+                wrapped: self.value_wrapped,
+            },
+        ]
+    }
+}
+
+fn given_schema(
+    text: &Option<String>,
+    file: Option<&Path>,
+    key: &str,
+    reader: &mut Reader<'_>,
+) -> Option<String> {
+    let Some(file) = file else {
+        return text.clone();
+    };
+    if text.is_some() {
+        reader.refuse(key, "the schema is given as text too");
+    }
+    let unreadable = |cause| reader.refuse(key, format!("cannot read {}: {cause}", file.display()));
+    std::fs::read_to_string(file).map_err(unreadable).ok()
+}
+
+/// Where the topics that exist at a pipeline's first start are read from.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Start {
+    Earliest,
+    Latest,
+    /// The same offset in every partition.
+    Offset(i64),
+    /// By partition. The others begin at their start.
+    Offsets(BTreeMap<i32, i64>),
+    /// Milliseconds since 1970.
+    Time(i64),
+}
+
+impl Setting for Start {
+    fn parse(text: &str) -> Result<Self, String> {
+        let text = text.trim();
+        let offset = |text: &str| text.trim().parse::<i64>().ok().filter(|it| *it >= 0);
+        let pair = |text: &str| {
+            let (partition, at) = text.split_once(':')?;
+            Some((offset(partition)?.try_into().ok()?, offset(at)?))
+        };
+        let time = || text.parse::<jiff::Timestamp>().ok();
+        let start = match text.to_ascii_lowercase().as_str() {
+            "earliest" => Some(Self::Earliest),
+            "latest" => Some(Self::Latest),
+            _ => offset(text)
+                .map(Self::Offset)
+                .or_else(|| {
+                    text.split(',')
+                        .map(pair)
+                        .collect::<Option<_>>()
+                        .map(Self::Offsets)
+                })
+                // Kafka gives other meanings to times below 0.
+                .or_else(|| time().map(|time| Self::Time(time.as_millisecond().max(0)))),
+        };
+        start.ok_or_else(|| {
+            format!(
+                "`{text}` is not `earliest`, `latest`, an offset, a list of partition:offset, or a \
+                 time with its zone, such as 2026-05-01T12:00:00Z"
+            )
+        })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn reads_each_kind_of_starting_point() {
+        for (text, start) in [
+            ("Latest", Start::Latest),
+            ("17", Start::Offset(17)),
+            ("0:5, 2:9", Start::Offsets([(0, 5), (2, 9)].into())),
+            ("1970-01-01T02:00:01+02:00", Start::Time(1000)),
+            ("1960-01-01T00:00:00Z", Start::Time(0)),
+        ] {
+            assert_eq!(Start::parse(text), Ok(start));
+        }
+        for text in ["", "-1", "0:", "1:-2", "now", "2026-05-01T12:00:00"] {
+            assert!(Start::parse(text).is_err(), "{text}");
+        }
+    }
+}

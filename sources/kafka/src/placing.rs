@@ -1,0 +1,119 @@
+//! Decides where a topic is read from.
+//!
+//! Invariant: every offset is chosen once, as a number, and from then on only reading moves it.
+//! A topic that no longer has it stops the pipeline, unless a person has accepted the gap.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use rowtide_client_kafka::{Cluster, Extent, TopicFacts};
+use rowtide_model::{Error, Result};
+
+use crate::config::Start;
+use crate::position::{Cursor, Place};
+
+const ACCEPT_GAP: &str = "run once with --recopy to go on from the first record that the topic \
+                          has; what is missing stays missing";
+
+/// A topic as it is now, and where it stood for us, if we knew it.
+pub type Sighting = (TopicFacts, Option<Place>);
+
+pub fn counts<'a>(topics: impl IntoIterator<Item = &'a TopicFacts>) -> HashMap<String, i32> {
+    let count = |topic: &TopicFacts| (topic.name.clone(), topic.partitions);
+    topics.into_iter().map(count).collect()
+}
+
+/// Whether `place` is about an earlier topic of the same name.
+pub fn is_recreated(topic: &TopicFacts, place: &Place) -> bool {
+    matches!((&topic.id, &place.id), (Some(now), Some(then)) if now != then)
+}
+
+pub fn lost(topic: &str, partition: i32, offset: i64) -> Error {
+    Error::stop(format!(
+        "topic {topic}, partition {partition} no longer has offset {offset}, where the pipeline \
+         stands: records were removed before they were read, or the topic was made anew"
+    ))
+    .help(ACCEPT_GAP)
+}
+
+/// Where each topic goes on. `start` is for partitions that are new to us.
+pub async fn place(
+    cluster: &Arc<Cluster>,
+    sightings: Vec<Sighting>,
+    start: &Start,
+    accept_gap: bool,
+) -> Result<Vec<(String, Place)>> {
+    if sightings.is_empty() {
+        return Ok(Vec::new());
+    }
+    let counts = counts(sightings.iter().map(|(topic, _)| topic));
+    let looked_up = match start {
+        Start::Latest => cluster.offsets_at(counts.clone(), None).await?,
+        Start::Time(time) => cluster.offsets_at(counts.clone(), Some(*time)).await?,
+        _ => HashMap::new(),
+    };
+    let extents = cluster.partition_extents(counts).await?;
+    let place = |(topic, known): Sighting| {
+        let (name, extents) = (&topic.name, &extents[&topic.name]);
+        let mut place = resume(&topic, known, extents, accept_gap)?;
+        for (partition, extent) in (0..).zip(extents).skip(place.partitions.len()) {
+            let wanted = match start {
+                Start::Offset(offset) => Some(*offset),
+                Start::Offsets(offsets) => offsets.get(&partition).copied(),
+                _ => looked_up.get(name).map(|it| it[partition as usize]),
+            };
+            let offset = wanted.unwrap_or(extent.start);
+            if !(extent.start..=extent.end).contains(&offset) {
+                let Extent { start, end } = extent;
+                return Err(Error::usage(format!(
+                    "`start.at` asks for offset {offset} of topic {name}, partition {partition}, \
+                     which goes from {start} to {end}"
+                )));
+            }
+            place.partitions.push(Cursor::at(offset));
+        }
+        Ok((topic.name, place))
+    };
+    let placed: Vec<_> = sightings.into_iter().map(place).collect::<Result<_>>()?;
+    let widest = placed.iter().map(|(_, it)| it.partitions.len()).max();
+    if let Start::Offsets(offsets) = start
+        && let Some(partition) = offsets.keys().find(|&&it| Some(it as usize) >= widest)
+    {
+        let problem = format!("`start.at` names partition {partition}, which no topic has");
+        return Err(Error::usage(problem));
+    }
+    Ok(placed)
+}
+
+/// What of `known` still holds.
+fn resume(
+    topic: &TopicFacts,
+    known: Option<Place>,
+    extents: &[Extent],
+    accept_gap: bool,
+) -> Result<Place> {
+    let (name, mut place) = (&topic.name, Place::new(topic.id.clone()));
+    let Some(known) = known else {
+        return Ok(place);
+    };
+    if is_recreated(topic, &known) {
+        if !accept_gap {
+            let problem = format!("topic {name} was deleted and made anew since it was last read");
+            return Err(Error::stop(problem).help(ACCEPT_GAP));
+        }
+        tracing::warn!("topic {name} was made anew, and is read from its start");
+        return Ok(place);
+    }
+    place.partitions = known.partitions;
+    for (partition, (cursor, extent)) in (0..).zip(place.partitions.iter_mut().zip(extents)) {
+        if !(extent.start..=extent.end).contains(&cursor.next) {
+            if !accept_gap {
+                return Err(lost(name, partition, cursor.next));
+            }
+            let (from, to) = (cursor.next, extent.start);
+            tracing::warn!("topic {name}, partition {partition} goes on at {to} and not at {from}");
+            *cursor = Cursor::at(to);
+        }
+    }
+    Ok(place)
+}

@@ -1,0 +1,139 @@
+//! What becomes of a record that cannot be read or written.
+//!
+//! Invariant: a dead letter is delivered before the offset behind it is offered for a commit. So a
+//! crash may repeat one, and never loses one.
+
+use std::sync::Arc;
+
+use rowtide_client_kafka::{Cluster, Consumed, Message, Producer, TopicSpec};
+use rowtide_model::{Context, Error, Result};
+
+use crate::Config;
+use crate::config::Tolerance;
+use crate::decode::{Spot, Stage};
+
+/// After this many, only every thousandth is logged.
+const LOGGED: u64 = 20;
+
+pub struct Rejects {
+    config: Arc<Config>,
+    cluster: Arc<Cluster>,
+    pipeline: String,
+    /// With the dead-letter topic's partition count. It connects for the first bad record.
+    producer: Option<(Producer, i32)>,
+    undelivered: bool,
+    count: u64,
+}
+
+impl Rejects {
+    pub fn new(config: Arc<Config>, cluster: Arc<Cluster>, pipeline: &str) -> Self {
+        Self {
+            config,
+            cluster,
+            pipeline: pipeline.to_owned(),
+            producer: None,
+            undelivered: false,
+            count: 0,
+        }
+    }
+
+    /// Fails with a bad record's error unless such records may be passed over.
+    pub async fn take(
+        &mut self,
+        (spot, record): (Spot<'_>, &Consumed<'_>),
+        stage: Stage,
+        error: Error,
+    ) -> Result<()> {
+        let (what, connect_stage) = match stage {
+            Stage::Key => ("cannot read the key", "KEY_CONVERTER"),
+            Stage::Value => ("cannot read the value", "VALUE_CONVERTER"),
+            Stage::Headers => ("cannot read the headers", "HEADER_CONVERTER"),
+            Stage::Sink => ("the sink refuses the record", "TASK_PUT"),
+        };
+        let error = error.during(format_args!("{what} at {spot}"));
+        if self.config.tolerance == Tolerance::None {
+            let remedy = error.remedy().map(|remedy| format!("{remedy}; or "));
+            return Err(error.help(format!(
+                "{}to set such records aside, add --set errors.tolerance=all \
+                 --set errors.deadletterqueue.topic.name=TOPIC",
+                remedy.unwrap_or_default()
+            )));
+        }
+        self.count += 1;
+        if self.count <= LOGGED || self.count.is_multiple_of(1000) {
+            tracing::warn!("{}; passed over ({} so far)", error.message(), self.count);
+        }
+        let Some(topic) = self.config.dead_letters.clone() else {
+            return Ok(());
+        };
+        let context = [
+            ("__connect.errors.topic", spot.topic.to_owned()),
+            ("__connect.errors.partition", spot.partition.to_string()),
+            ("__connect.errors.offset", spot.offset.to_string()),
+            ("__connect.errors.connector.name", self.pipeline.clone()),
+            ("__connect.errors.task.id", "0".to_owned()),
+            ("__connect.errors.stage", connect_stage.to_owned()),
+            ("__connect.errors.exception.message", error.message().into()),
+        ];
+        let context = context.iter().filter(|_| self.config.dead_letter_context);
+        let context = context.map(|(name, text)| (*name, Some(text.as_bytes())));
+        let own = record.headers.iter();
+        let names: Vec<_> = own
+            .clone()
+            .map(|it| String::from_utf8_lossy(it.0))
+            .collect();
+        let own = names.iter().zip(own).map(|(name, it)| (&**name, it.1));
+        let headers: Vec<_> = own.chain(context).collect();
+        let letter = Message {
+            topic: &topic,
+            partition: spot.partition,
+            // With the record's own time, retention might remove the letter at once.
+            time: 0,
+            key: record.key,
+            value: record.value,
+            headers: &headers,
+        };
+        let posted = self.post(letter).await;
+        posted.during(|| format!("cannot keep the record at {spot} as a dead letter"))
+    }
+
+    async fn post(&mut self, mut letter: Message<'_>) -> Result<()> {
+        let (producer, partitions) = match self.producer.take() {
+            Some(connected) => self.producer.insert(connected),
+            None => {
+                let connected = connect(&self.cluster, &self.config, letter.topic).await?;
+                self.producer.insert(connected)
+            }
+        };
+        letter.partition %= *partitions;
+        self.undelivered = true;
+        producer.send(&letter)?;
+        producer.make_room().await
+    }
+
+    /// Waits until every dead letter so far is durable.
+    pub async fn deliver(&mut self) -> Result<()> {
+        if let (Some((producer, _)), true) = (&mut self.producer, self.undelivered) {
+            let delivered = producer.deliver().await;
+            delivered.during(|| "cannot keep a dead letter")?;
+            self.undelivered = false;
+        }
+        Ok(())
+    }
+}
+
+async fn connect(cluster: &Arc<Cluster>, config: &Config, topic: &str) -> Result<(Producer, i32)> {
+    let topics = vec![topic.to_owned()];
+    let mut counts = cluster.layout(topics.clone()).await?.topics;
+    if counts.is_empty() {
+        let spec = TopicSpec {
+            partitions: Some(1),
+            replication: Some(config.dead_letter_replicas),
+            wish: TopicSpec::LARGE_RECORDS,
+            ..TopicSpec::default()
+        };
+        counts = cluster.create_topics(topics, &spec).await?;
+    }
+    let producer = Producer::connect(cluster.settings(), &[], topic).await?;
+    Ok((producer, counts[topic].max(1)))
+}
