@@ -7,6 +7,11 @@ use rowtide_model::sink::Sink;
 use rowtide_model::source::Source;
 use rowtide_model::{Error, Result};
 use rowtide_sink_file::StdoutSink;
+#[cfg(any(feature = "mysql", feature = "postgres", feature = "sqlite"))]
+use rowtide_sink_sql as sql;
+
+/// It names a file, so it needs no `//`.
+const FILE_SCHEME: &str = "sqlite";
 
 pub struct Connector {
     /// The first is the usual one. The empty scheme stands for no URL at all.
@@ -19,7 +24,7 @@ pub struct Connector {
 pub type Constructor<T> = fn(&str, &mut Reader<'_>) -> Result<T>;
 
 pub enum Make {
-    #[cfg_attr(not(feature = "postgres"), expect(dead_code))]
+    #[cfg_attr(not(any(feature = "kafka", feature = "postgres")), expect(dead_code))]
     Source(Constructor<Arc<dyn Source>>),
     Sink(Constructor<Outlet>),
 }
@@ -45,6 +50,19 @@ pub const CONNECTORS: &[Connector] = &[
     Connector {
         schemes: &["kafka"],
         definitions: &[
+            rowtide_source_kafka::Config::DEFINITIONS,
+            rowtide_schemas::RegistryConfig::DEFINITIONS,
+            rowtide_source_kafka::Config::OWN_REGISTRY,
+        ],
+        make: Make::Source(|url, reader| {
+            let source = rowtide_source_kafka::KafkaSource::new(url, reader)?;
+            Ok(Arc::new(source))
+        }),
+    },
+    #[cfg(feature = "kafka")]
+    Connector {
+        schemes: &["kafka"],
+        definitions: &[
             rowtide_sink_kafka::Config::DEFINITIONS,
             rowtide_schemas::RegistryConfig::DEFINITIONS,
         ],
@@ -53,6 +71,24 @@ pub const CONNECTORS: &[Connector] = &[
             let registry = sink.builtin_registry().map(rowtide_schemas::router);
             Ok(Outlet { sink, registry })
         }),
+    },
+    #[cfg(feature = "postgres")]
+    Connector {
+        schemes: &["postgres", "postgresql"],
+        definitions: &[sql::Config::DEFINITIONS],
+        make: Make::Sink(|url, reader| Ok(tables(sql::postgres::Postgres::new(url)?, reader))),
+    },
+    #[cfg(feature = "mysql")]
+    Connector {
+        schemes: &["mysql", "mariadb"],
+        definitions: &[sql::Config::DEFINITIONS],
+        make: Make::Sink(|url, reader| Ok(tables(sql::mysql::Mysql::new(url)?, reader))),
+    },
+    #[cfg(feature = "sqlite")]
+    Connector {
+        schemes: &[FILE_SCHEME],
+        definitions: &[sql::Config::DEFINITIONS],
+        make: Make::Sink(|url, reader| Ok(tables(sql::sqlite::Sqlite::new(url)?, reader))),
     },
     Connector {
         schemes: &[""],
@@ -67,6 +103,12 @@ pub const CONNECTORS: &[Connector] = &[
         }),
     },
 ];
+
+#[cfg(any(feature = "mysql", feature = "postgres", feature = "sqlite"))]
+fn tables(dialect: impl sql::dialect::Dialect + 'static, reader: &mut Reader<'_>) -> Outlet {
+    let (sink, registry) = (Arc::new(sql::SqlSink::new(dialect, reader)), None);
+    Outlet { sink, registry }
+}
 
 /// A connector of one role.
 pub struct Found<T> {
@@ -124,7 +166,7 @@ fn find<T>(
             });
         }
         let written = connector.schemes.iter().filter(|scheme| !scheme.is_empty());
-        known.extend(written.map(|scheme| format!("{scheme}://")));
+        known.extend(written.map(|scheme| url_start(scheme)));
     }
     let problem = match scheme {
         Some(scheme) => format!("there is no {role} for {scheme}://"),
@@ -133,9 +175,19 @@ fn find<T>(
     Err(Error::usage(problem).help(format!("a {role} starts with {}", known.join(" or "))))
 }
 
+pub fn url_start(scheme: &str) -> String {
+    match scheme {
+        FILE_SCHEME => format!("{scheme}:"),
+        _ => format!("{scheme}://"),
+    }
+}
+
 /// `None` unless it is surely a scheme, and so safe to repeat.
 fn scheme_of(url: &str) -> Option<&str> {
-    let (scheme, _) = url.split_once("://")?;
+    let of_file = url
+        .split_once(':')
+        .filter(|(scheme, _)| *scheme == FILE_SCHEME);
+    let (scheme, _) = of_file.or(url.split_once("://"))?;
     let plain = |letter: char| letter.is_ascii_alphanumeric() || letter == '+';
     (!scheme.is_empty() && scheme.chars().all(plain)).then_some(scheme)
 }

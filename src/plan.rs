@@ -116,7 +116,14 @@ impl Plan {
 
 /// Whether a setting decides what the output looks like. None of these is a secret.
 pub fn is_shaping(key: &str) -> bool {
-    matches!(key, "tables" | "snapshot.mode" | "format") || rowtide_transforms::shapes_output(key)
+    const KEYS: [&str; 5] = [
+        "tables",
+        "snapshot.mode",
+        "format",
+        "write.mode",
+        "history.column.prefix",
+    ];
+    KEYS.contains(&key) || rowtide_transforms::shapes_output(key)
 }
 
 /// Spelling out a default changes nothing, so it must not read as a change.

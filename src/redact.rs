@@ -4,7 +4,10 @@ use percent_encoding::percent_decode_str;
 
 /// Only for a URL that has connected. In a malformed one, a password could be anywhere.
 pub fn url(url: &str) -> String {
-    let (scheme, rest) = url.split_once("://").unwrap_or_default();
+    let Some((scheme, rest)) = url.split_once("://") else {
+        // A file's path.
+        return url.to_owned();
+    };
     let authority = rest.split('/').next().unwrap_or_default();
     let query = authority
         .find('?')

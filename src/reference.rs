@@ -4,7 +4,7 @@ use std::path::Path;
 
 use rowtide_model::settings::Definition;
 
-use crate::connectors::{CONNECTORS, Make};
+use crate::connectors::{CONNECTORS, Connector, Make, url_start};
 
 const INTRODUCTION: &str = "# Settings
 
@@ -34,13 +34,22 @@ fn page() -> String {
         "[Transforms](transforms.md)",
         &rowtide_transforms::definitions(),
     );
-    for connector in CONNECTORS {
-        let title = match (connector.schemes[0], &connector.make) {
+    let keys = |connector: &Connector| {
+        Vec::from_iter(connector.definitions.concat().iter().map(|it| it.key))
+    };
+    for alike in CONNECTORS.chunk_by(|left, right| keys(left) == keys(right)) {
+        let urls = Vec::from_iter(
+            alike
+                .iter()
+                .map(|it| format!("`{}`", url_start(it.schemes[0]))),
+        )
+        .join(", ");
+        let title = match (alike[0].schemes[0], &alike[0].make) {
             ("", _) => "No sink".to_owned(),
-            (scheme, Make::Source(_)) => format!("Source `{scheme}://`"),
-            (scheme, Make::Sink(_)) => format!("Sink `{scheme}://`"),
+            (_, Make::Source(_)) => format!("Source {urls}"),
+            (_, Make::Sink(_)) => format!("Sink {urls}"),
         };
-        page += &section(&title, &connector.definitions.concat());
+        page += &section(&title, &alike[0].definitions.concat());
     }
     page
 }

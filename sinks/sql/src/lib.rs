@@ -1,10 +1,88 @@
-//! Writes changes to the tables of a SQL database.
+//! Writes changes to the tables of a SQL database, and commits the position with them.
+//!
+//! `schema` creates and alters the tables, the `encoder` turns records into rows of cells, and
+//! `apply` folds those into a few statements. A [`dialect`] holds what differs between databases.
 
+mod apply;
+mod config;
 pub mod dialect;
+mod encoder;
 pub mod fit;
+mod lease;
 #[cfg(feature = "mysql")]
 pub mod mysql;
 #[cfg(feature = "postgres")]
 pub mod postgres;
+mod schema;
 #[cfg(feature = "sqlite")]
 pub mod sqlite;
+mod state;
+mod store;
+
+use std::sync::Arc;
+
+use rowtide_model::settings::Reader;
+use rowtide_model::sink::{Capabilities, Lease, Owner, Sink, Store};
+use rowtide_model::{Checkpoint, Finding, Result, async_trait};
+
+pub use self::config::{Config, DroppedColumns, WriteMode};
+use self::dialect::Dialect;
+use self::lease::Setbacks;
+use self::store::TableStore;
+
+pub struct SqlSink {
+    dialect: Arc<dyn Dialect>,
+    config: Arc<Config>,
+    /// Whether the user has given a template for the tables' names.
+    named: bool,
+    store: Arc<TableStore>,
+    setbacks: Arc<Setbacks>,
+}
+
+impl SqlSink {
+    /// Reads [`Config`]. It does no I/O.
+    pub fn new(dialect: impl Dialect + 'static, reader: &mut Reader<'_>) -> Self {
+        let dialect = Arc::new(dialect);
+        let template = reader.take("destination").map(str::trim);
+        Self {
+            config: Arc::new(Config::read(reader)),
+            named: template.is_some_and(|template| !["", "*"].contains(&template)),
+            store: Arc::new(TableStore::new(dialect.clone())),
+            setbacks: Arc::default(),
+            dialect,
+        }
+    }
+}
+
+#[async_trait]
+impl Sink for SqlSink {
+    fn capabilities(&self) -> Capabilities {
+        Capabilities {
+            transactional: true,
+            tables: true,
+            mirrors: self.config.mode == WriteMode::Mirror,
+            ..Capabilities::default()
+        }
+    }
+
+    async fn identify(&self) -> Result<String> {
+        let mut session = self.store.session().await?;
+        let identity = session.identity().await?;
+        self.store.keep(session, identity)
+    }
+
+    async fn check(&self) -> Result<Vec<Finding>> {
+        let mut session = self.store.session().await?;
+        let findings = session.findings().await?;
+        self.store.keep(session, findings)
+    }
+
+    fn store(&self) -> Option<Arc<dyn Store>> {
+        Some(self.store.clone())
+    }
+
+    async fn take_over(&self, owner: &Owner) -> Result<(Arc<dyn Lease>, Checkpoint)> {
+        let (lease, checkpoint) = lease::take_over(self, owner).await?;
+        Ok((Arc::new(lease), checkpoint))
+    }
+}

@@ -9,6 +9,7 @@ mod errors;
 mod gulps;
 mod inbox;
 mod open;
+mod pipeline;
 mod reply;
 mod statements;
 mod tls;
@@ -52,6 +53,8 @@ pub struct Connection {
     /// How many of those end replies that nobody wants.
     unwanted: usize,
     gulps: bool,
+    /// Whether the pipeline holds the rows for its COPY statements.
+    copies: bool,
     /// Set while a call awaits its replies, so that it stays set if the call is cancelled.
     mid_call: bool,
     /// The server has hung up, or its messages can no longer be followed.
@@ -68,6 +71,7 @@ impl Connection {
             owed: 0,
             unwanted: 0,
             gulps: false,
+            copies: false,
             mid_call: false,
             dead: false,
         }
@@ -155,13 +159,8 @@ impl Connection {
     ///
     /// An error discards the replies of everything that was enqueued before it was returned.
     pub fn enqueue(&mut self, sql: &str, params: &[Option<&[u8]>]) -> Result<()> {
-        self.check_usable()?;
-        self.statements.run(sql, params, &mut self.wire.outbox)?;
-        if self.request == Request::Simple {
-            self.unwanted = self.owed;
-        }
-        self.request = Request::OpenPipeline;
-        Ok(())
+        self.open_pipeline()?;
+        self.statements.run(sql, params, &mut self.wire.outbox)
     }
 
     /// Ends the pipeline. `fill` sends it, and `Ready` is its last reply.
@@ -337,6 +336,7 @@ impl Connection {
             }
             b'T' | b'C' | b'I' | b'W' => return Ok(is_wanted),
             b'N' => Report(&self.wire.inbox[body]).log(),
+            b'G' if self.copies => {}
             b'G' => {
                 frontend::copy_fail("not supported", &mut self.wire.outbox).map_err(unsendable)?
             }

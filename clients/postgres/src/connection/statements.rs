@@ -26,31 +26,28 @@ impl Statements {
         self.0.clear();
     }
 
-    /// Appends the messages that run `sql`, or nothing at all.
+    /// Appends the messages that run `sql`. If they cannot be made, it is at most prepared.
     pub fn run(&mut self, sql: &str, params: &[Option<&[u8]>], out: &mut BytesMut) -> Result<()> {
+        let name = self.prepare(sql, out)?;
         let before = out.len();
-        let written = match self.0.get(sql) {
-            Some(name) => execute(name, params, out),
-            None => self.prepare_and_execute(sql, params, out),
-        };
-        written.inspect_err(|_| out.truncate(before))
+        execute(name, params, out).inspect_err(|_| out.truncate(before))
     }
 
-    fn prepare_and_execute(
-        &mut self,
-        sql: &str,
-        params: &[Option<&[u8]>],
-        out: &mut BytesMut,
-    ) -> Result<()> {
-        if self.0.len() == CAPACITY {
-            self.forget();
+    /// The name of the statement, after appending the messages that prepare it if need be.
+    pub fn prepare(&mut self, sql: &str, out: &mut BytesMut) -> Result<&str> {
+        if !self.0.contains_key(sql) {
+            if self.0.len() == CAPACITY {
+                self.forget();
+            }
+            let (name, before) = (format!("rowtide{}", self.0.len()), out.len());
+            let written = frontend::close(b'S', &name, out)
+                .and_then(|()| frontend::parse(&name, sql, [], out));
+            written
+                .map_err(unsendable)
+                .inspect_err(|_| out.truncate(before))?;
+            self.0.insert(sql.to_owned(), name);
         }
-        let name = format!("rowtide{}", self.0.len());
-        frontend::close(b'S', &name, out).map_err(unsendable)?;
-        frontend::parse(&name, sql, [], out).map_err(unsendable)?;
-        execute(&name, params, out)?;
-        self.0.insert(sql.to_owned(), name);
-        Ok(())
+        Ok(&self.0[sql])
     }
 }
 

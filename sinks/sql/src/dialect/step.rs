@@ -82,7 +82,7 @@ impl<'a> Row<'a> {
     }
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Action {
     /// Inserts `set`. A row that is there already is a clash.
     Insert,
@@ -170,7 +170,9 @@ impl<'a> Batch<'a> {
         let mut condition = if conditions.is_empty() {
             "1 = 1".to_owned()
         } else {
-            conditions.join(" AND ")
+            // One long chain would pass SQLite's limit on the depth of an expression.
+            let groups = conditions.chunks(100).map(|group| group.join(" AND "));
+            format!("({})", Vec::from_iter(groups).join(") AND ("))
         };
         if !self.keyed && matches!(self.action, Action::Update | Action::Delete) {
             condition = dialect.just_one(self.table, &condition);

@@ -1,1 +1,123 @@
-//! The postgres dialect.
+//! The PostgreSQL dialect.
+//!
+//! New rows go in by COPY, and updates and deletes join the table to arrays, so nothing is staged.
+//! Rows of common types travel in binary, which spares the server the parsing.
+
+mod bulk;
+mod catalog;
+mod cell;
+mod session;
+
+use std::sync::Arc;
+
+use rowtide_client_postgres::Address;
+use rowtide_model::design::Fitting;
+use rowtide_model::{Result, TableName, Value, async_trait};
+
+use self::cell::Wire;
+use self::session::PostgresSession;
+use crate::dialect::{Column, Dialect, Form, Layout, Misfit, Place, Session, Traits};
+
+const DEFAULT_SCHEMA: &str = "public";
+
+#[derive(Clone)]
+pub struct Postgres {
+    address: Arc<Address>,
+}
+
+impl Postgres {
+    pub fn new(url: &str) -> Result<Self> {
+        Ok(Self {
+            address: Arc::new(Address::parse(url)?),
+        })
+    }
+}
+
+#[async_trait]
+impl Dialect for Postgres {
+    fn traits(&self) -> Traits {
+        Traits {
+            system: "postgresql",
+            key_last: true,
+            single_writer: false,
+            ignores_case: false,
+            longest_name: 63,
+            begin: "BEGIN",
+            overriding: " OVERRIDING SYSTEM VALUE",
+        }
+    }
+
+    async fn connect(&self) -> Result<Box<dyn Session>> {
+        Ok(Box::new(PostgresSession::open(self.clone()).await?))
+    }
+
+    fn place(&self, name: &TableName) -> Place {
+        let schema = name.schema.clone().unwrap_or_else(|| DEFAULT_SCHEMA.into());
+        Place {
+            schema: Some(schema),
+            table: name.table.clone(),
+        }
+    }
+
+    fn place_named(&self, name: &str) -> Place {
+        let (schema, table) = name.split_once('.').unwrap_or((DEFAULT_SCHEMA, name));
+        Place {
+            schema: Some(schema.into()),
+            table: table.into(),
+        }
+    }
+
+    fn carries(&self, fitting: &Fitting, like: bool) -> bool {
+        catalog::carries(fitting, like)
+    }
+
+    fn form(&self, columns: &[Column]) -> Form {
+        match columns.iter().all(cell::packs) {
+            true => Form::Packed,
+            false => Form::Plain,
+        }
+    }
+
+    #[inline]
+    fn encode(
+        &self,
+        value: Value<'_>,
+        column: &Column,
+        form: Form,
+        out: &mut Vec<u8>,
+    ) -> Result<bool, Misfit> {
+        match form {
+            Form::Packed => cell::binary(value, column, out),
+            Form::Plain => cell::text(value, column, out).map(|()| true),
+        }
+    }
+
+    fn parameter(&self, number: usize, column: &Column, form: Form) -> String {
+        let wire = Wire::of(column, form);
+        wire.cast(&format!("${number}::{}", wire.sent))
+    }
+
+    fn is_same(&self, column: &Column, parameter: &str) -> String {
+        let name = self.quote(&column.name);
+        match (cell::compares_exactly(column), column.nullable) {
+            (true, false) => format!("{name} = {parameter}"),
+            (true, true) => format!("{name} IS NOT DISTINCT FROM {parameter}"),
+            (false, _) => format!(
+                "ROW({name})::text = ROW({parameter}::{})::text",
+                column.ty.sql
+            ),
+        }
+    }
+
+    fn just_one(&self, table: &Layout, condition: &str) -> String {
+        // Two partitions may have the same ctid.
+        format!(
+            "(tableoid, ctid) = (SELECT tableoid, ctid FROM {} WHERE {condition} LIMIT 1)",
+            table.addressed
+        )
+    }
+
+    fn pass(&self, sequence: &str, value: i64) -> Option<String> {
+        Some(catalog::pass(self, sequence, value))
+    }
+}

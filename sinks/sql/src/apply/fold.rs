@@ -1,0 +1,163 @@
+//! Reduces a stretch of one table's changes to the last state of each row.
+
+use rowtide_model::Arena;
+use rustc_hash::FxHashMap;
+
+use super::frame::{Change, Kind, key_of};
+use super::script::{Batches, Script, Shortfall};
+use super::{Bound, Care};
+use crate::dialect::{Action, Row};
+
+/// What is to be done to one table, in three parts that other tables' may come between.
+#[derive(Default)]
+pub struct Folded<'a> {
+    pub clear: Script<'a>,
+    pub deletes: Script<'a>,
+    pub writes: Script<'a>,
+}
+
+/// `None` if the changes must be applied one at a time.
+pub fn fold<'a>(
+    table: &'a Bound,
+    mut changes: &[Change<'a>],
+    care: Care,
+    arena: &'a Arena,
+) -> Option<Folded<'a>> {
+    let (mut folded, form) = (Folded::default(), changes.first()?.head.form);
+    if let Some(last) = changes
+        .iter()
+        .rposition(|change| change.head.kind == Kind::Truncate)
+    {
+        folded.clear.clear(table);
+        changes = &changes[last + 1..];
+    }
+    let (mut deletes, mut writes) = (Batches::new(table, form), Batches::new(table, form));
+    let only_inserts = changes
+        .iter()
+        .all(|change| change.head.kind == Kind::Insert);
+    if only_inserts && (care == Care::Hopeful || table.key.is_empty()) {
+        for change in changes {
+            writes.add(
+                Action::Insert,
+                Shortfall::Harmless,
+                change.new,
+                change.head.holes,
+            );
+        }
+    } else if table.key.is_empty() {
+        keyless(table, changes, &mut deletes, &mut writes)?;
+    } else {
+        keyed(table, changes, care, arena, &mut deletes, &mut writes)?;
+    }
+    deletes.end(&mut folded.deletes);
+    writes.end(&mut folded.writes);
+    Some(folded)
+}
+
+/// Whether a delete and an insert can stand in for the change, with no value and no child lost.
+fn can_split(table: &Bound, change: &Change<'_>) -> bool {
+    !change.head.holes && !table.has_own_columns && table.ties.is_none()
+}
+
+struct Latest<'a> {
+    /// A delete, or what the row is now.
+    change: Change<'a>,
+    /// Whether the source had the row before the stretch.
+    existed: bool,
+}
+
+fn keyed<'a>(
+    table: &Bound,
+    changes: &[Change<'a>],
+    care: Care,
+    arena: &'a Arena,
+    deletes: &mut Batches<'a>,
+    writes: &mut Batches<'a>,
+) -> Option<()> {
+    let mut places = FxHashMap::with_capacity_and_hasher(changes.len(), Default::default());
+    let mut rows: Vec<Latest<'a>> = Vec::with_capacity(changes.len());
+    let mut note = |row: Row<'a>, kind: Kind, mut change: Change<'a>| {
+        change.head.kind = kind;
+        let place = *places
+            .entry(key_of(row, &table.key, arena))
+            .or_insert(rows.len());
+        match rows.get_mut(place) {
+            None => rows.push(Latest {
+                change,
+                existed: kind != Kind::Insert,
+            }),
+            Some(latest) if latest.change.head.kind == Kind::Delete && change.head.partial => {
+                return None;
+            }
+            Some(latest) if kind == Kind::Update && latest.change.head.kind != Kind::Delete => {
+                latest.change = change.over(&latest.change, arena);
+            }
+            Some(latest) => latest.change = change,
+        }
+        Some(())
+    };
+    for &change in changes {
+        match change.head.kind {
+            Kind::Delete if table.ties.as_ref().is_some_and(|ties| !ties.exact_key) => return None,
+            Kind::Delete => note(change.old, Kind::Delete, change)?,
+            Kind::Update if change.has_old() => {
+                can_split(table, &change).then_some(())?;
+                note(change.old, Kind::Delete, change)?;
+                note(change.new, Kind::Insert, change)?;
+            }
+            kind => note(change.new, kind, change)?,
+        }
+    }
+    for Latest { change, existed } in rows {
+        let (action, shortfall) = match change.head.kind {
+            // Even for a row that came and went: a stream that repeats itself has written it before.
+            Kind::Delete => {
+                deletes.add(Action::Delete, Shortfall::Harmless, change.old, false);
+                continue;
+            }
+            _ if change.head.partial => (Action::Update, Shortfall::of_partial(&change)),
+            _ if existed || care > Care::Hopeful => (Action::Update, Shortfall::Insert),
+            _ => (Action::Insert, Shortfall::Harmless),
+        };
+        writes.add(action, shortfall, change.new, change.head.holes);
+    }
+    Some(())
+}
+
+/// Rows that are alike cannot be told apart, so only how many there are of each matters.
+fn keyless<'a>(
+    table: &Bound,
+    changes: &[Change<'a>],
+    deletes: &mut Batches<'a>,
+    writes: &mut Batches<'a>,
+) -> Option<()> {
+    let mut inserted: FxHashMap<Row<'a>, usize> = FxHashMap::default();
+    for change in changes {
+        // With holes, an old row may be one of the new rows here and yet have other cells.
+        if change.head.holes
+            || table.ties.is_some()
+            || (change.head.kind == Kind::Update && !can_split(table, change))
+        {
+            return None;
+        }
+        if change.has_old() {
+            match inserted.get_mut(&change.old).filter(|copies| **copies > 0) {
+                Some(copies) => *copies -= 1,
+                None => deletes.add(Action::Delete, Shortfall::Harmless, change.old, true),
+            }
+        }
+        if change.head.kind != Kind::Delete {
+            *inserted.entry(change.new).or_default() += 1;
+        }
+    }
+    for change in changes
+        .iter()
+        .filter(|change| change.head.kind != Kind::Delete)
+    {
+        if let Some(copies) = inserted.get_mut(&change.new).filter(|copies| **copies > 0) {
+            *copies -= 1;
+            writes.add(Action::Insert, Shortfall::Harmless, change.new, false);
+        }
+    }
+    Some(())
+}

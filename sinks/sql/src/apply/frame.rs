@@ -1,0 +1,129 @@
+//! How a change travels from the encoder to the writer: a head, the new row, the old row.
+
+use rowtide_model::Arena;
+
+use crate::dialect::{Cell, Form, Row};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Kind {
+    Insert,
+    Update,
+    Delete,
+    Truncate,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Head {
+    pub table: u32,
+    pub kind: Kind,
+    pub form: Form,
+    /// Whether the new row has absent cells.
+    pub holes: bool,
+    /// Whether the source has values for some of those, so that only a row that is there completes it.
+    pub partial: bool,
+    pub superseded: bool,
+    /// The rows' lengths. In a mirror, a change that keeps its key has no old row.
+    pub new: usize,
+    pub old: usize,
+}
+
+impl Head {
+    pub const BYTES: usize = 22;
+
+    #[inline]
+    pub fn write(&self, out: &mut [u8]) {
+        let flags = [
+            self.form == Form::Packed,
+            self.holes,
+            self.partial,
+            self.superseded,
+        ];
+        out[..4].copy_from_slice(&self.table.to_ne_bytes());
+        out[4] = self.kind as u8;
+        out[5] = flags
+            .iter()
+            .rev()
+            .fold(0, |bits, flag| bits << 1 | u8::from(*flag));
+        out[6..14].copy_from_slice(&(self.new as u64).to_ne_bytes());
+        out[14..22].copy_from_slice(&(self.old as u64).to_ne_bytes());
+    }
+
+    #[inline]
+    fn read(bytes: &[u8; Self::BYTES]) -> Option<Self> {
+        let flag = |bit: u8| bytes[5] >> bit & 1 == 1;
+        let length = |at: usize| Some(u64::from_ne_bytes(*bytes[at..].first_chunk()?) as usize);
+        Some(Self {
+            table: u32::from_ne_bytes(*bytes.first_chunk()?),
+            kind: [Kind::Insert, Kind::Update, Kind::Delete, Kind::Truncate][usize::from(bytes[4])],
+            form: if flag(0) { Form::Packed } else { Form::Plain },
+            holes: flag(1),
+            partial: flag(2),
+            superseded: flag(3),
+            new: length(6)?,
+            old: length(14)?,
+        })
+    }
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct Change<'a> {
+    pub head: Head,
+    pub new: Row<'a>,
+    pub old: Row<'a>,
+}
+
+pub fn changes(mut batch: &[u8]) -> impl Iterator<Item = Change<'_>> {
+    std::iter::from_fn(move || {
+        let head = Head::read(batch.split_off(..Head::BYTES)?.try_into().ok()?)?;
+        let (new, old) = (
+            Row(batch.split_off(..head.new)?),
+            Row(batch.split_off(..head.old)?),
+        );
+        Some(Change { head, new, old })
+    })
+}
+
+impl<'a> Change<'a> {
+    pub fn has_old(&self) -> bool {
+        self.head.old > 0
+    }
+
+    /// The same change, with what it leaves absent taken from the state before it.
+    pub fn over(mut self, earlier: &Self, arena: &'a Arena) -> Self {
+        if !self.head.holes {
+            return self;
+        }
+        let cells = self.new.framed().zip(earlier.new.framed());
+        self.new = Row(joined(
+            cells.map(|(new, earlier)| if new == Cell::ABSENT { earlier } else { new }),
+            arena,
+        ));
+        self.head.holes = earlier.head.holes;
+        self.head.partial &= earlier.head.partial;
+        self.head.superseded |= earlier.head.superseded;
+        self
+    }
+}
+
+pub fn joined<'a, 'b>(cells: impl Iterator<Item = &'b [u8]>, arena: &'a Arena) -> &'a [u8] {
+    let mut bytes = bumpalo::collections::Vec::new_in(arena);
+    cells.for_each(|cell| bytes.extend_from_slice_copy(cell));
+    bytes.into_bump_slice()
+}
+
+/// The bytes that tell a row from others: the cells of its key.
+#[inline]
+pub fn key_of<'a>(row: Row<'a>, key: &[usize], arena: &'a Arena) -> &'a [u8] {
+    match key {
+        [_] => row.pick(key).next().unwrap_or_default(),
+        _ => joined(row.pick(key), arena),
+    }
+}
+
+/// The columns in which the row has a value or NULL.
+pub fn present(row: Row<'_>) -> impl Iterator<Item = usize> {
+    row.framed()
+        .enumerate()
+        .filter(|(_, cell)| *cell != Cell::ABSENT)
+        .map(|(index, _)| index)
+}

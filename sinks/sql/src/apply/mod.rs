@@ -1,0 +1,66 @@
+//! Applies changes, about a megabyte at a time, inside the lane's open transaction.
+//!
+//! Each stretch is first tried in bulk, keeping only the last state of each row (`fold`). That is
+//! right whenever it succeeds, but it may clash where the source did not: on a row that is there
+//! already, or over a unique value that two rows have swapped. The stretch is then rolled back to
+//! its savepoint and tried with more [`Care`], in the end one change at a time (`replay`).
+
+mod fold;
+mod frame;
+mod history;
+mod replay;
+mod script;
+mod writer;
+
+use std::sync::atomic::{AtomicBool, AtomicI64};
+
+use rowtide_model::TableName;
+
+pub use self::frame::{Head, Kind};
+pub use self::writer::TableWriter;
+use crate::dialect::{Layout, Place};
+
+/// A table as the writers see it, until the next DDL.
+pub struct Bound {
+    pub number: u32,
+    pub source: TableName,
+    pub layout: Layout,
+    /// Ascending; empty for a keyless table.
+    pub key: Vec<usize>,
+    /// Whether it was empty, and gets its key only after the copy.
+    pub loading: bool,
+    /// The statement that removes all rows.
+    pub clear: String,
+    /// Whether it has columns that we never write, whose values a delete would lose.
+    pub has_own_columns: bool,
+    /// Set if foreign keys are checked on it, or because of it.
+    pub ties: Option<Ties>,
+    /// Whether rows are encoded in the packed form. The first value that has none ends that.
+    pub packs: AtomicBool,
+    pub counters: Vec<(usize, Counter)>,
+    /// Whether the source can copy it again, and has not been asked to. `None` if it cannot.
+    pub refillable: Option<AtomicBool>,
+}
+
+pub struct Ties {
+    pub parents: Vec<Place>,
+    /// Whether a change to a parent changes its rows too.
+    pub cascaded: bool,
+    /// Whether two keys are the same only if their cells are.
+    pub exact_key: bool,
+}
+
+/// A sequence of the target, which must stay ahead of the values that we write.
+pub struct Counter {
+    pub sequence: String,
+    pub highest: AtomicI64,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+enum Care {
+    /// A row that the source has created is not there yet.
+    Hopeful,
+    /// Any row may be there.
+    Cautious,
+    InOrder,
+}

@@ -1,0 +1,330 @@
+//! Turns a change into cells for the columns of its table, and refuses a value that would not survive.
+
+use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
+
+use base64::Engine as _;
+use base64::engine::general_purpose::STANDARD as BASE64;
+use rowtide_model::sink::{Encoded, Encoder};
+use rowtide_model::{Arena, Change, Error, Name, Op, Record, Result, Value, now_ms};
+
+use crate::apply::{Bound, Head, Kind};
+use crate::dialect::{Cell, Column, Dialect, Form, Holds, Misfit};
+use crate::fit::fit;
+use crate::lease::Tenure;
+
+/// A shape, and the table that it fits into.
+pub struct Binding {
+    pub table: Arc<Bound>,
+    /// For each column of the table but a history's own, where its value comes from.
+    pub inputs: Vec<Option<Input>>,
+    /// Whether the table's NOT NULL is final. A mirror's may have been dropped at the source.
+    pub checks_nulls: bool,
+}
+
+pub struct Input {
+    /// Its place in the shape's row.
+    pub field: usize,
+    pub name: Name,
+    /// Whether it is a string of schemaless JSON, in which bytes are base64.
+    pub untyped: bool,
+}
+
+/// Appends a cell with its length. Says `false` if the value needs [`Form::Plain`].
+#[inline]
+pub fn push_cell(
+    dialect: &dyn Dialect,
+    value: Value<'_>,
+    column: &Column,
+    form: Form,
+    arena: &Arena,
+    out: &mut Vec<u8>,
+) -> Result<bool, Misfit> {
+    match fit(value, &column.ty.holds, arena)? {
+        Value::Absent => out.extend_from_slice(&Cell::ABSENT),
+        Value::Null => out.extend_from_slice(&Cell::NULL),
+        value => {
+            let start = out.len() + 4;
+            out.extend_from_slice(&[0; 4]);
+            if !dialect.encode(value, column, form, out)? {
+                return Ok(false);
+            }
+            let length =
+                i32::try_from(out.len() - start).map_err(|_| Misfit("of more than 2 GB"))?;
+            out[start - 4..start].copy_from_slice(&length.to_be_bytes());
+        }
+    }
+    Ok(true)
+}
+
+pub struct RowEncoder {
+    tenure: Arc<Tenure>,
+    binding: Binding,
+    /// Whether the table has columns that the shape lacks.
+    lacks_columns: bool,
+    arena: Arena,
+}
+
+enum Refusal {
+    NeedsPlain,
+    Error(Error),
+}
+
+impl From<Error> for Refusal {
+    fn from(error: Error) -> Self {
+        Self::Error(error)
+    }
+}
+
+impl RowEncoder {
+    pub fn new(tenure: Arc<Tenure>, binding: Binding) -> Self {
+        let lacks_columns = binding.inputs.iter().any(Option::is_none);
+        Self {
+            tenure,
+            binding,
+            lacks_columns,
+            arena: Arena::new(),
+        }
+    }
+
+    fn append(
+        &self,
+        record: &Record<'_>,
+        change: &Change<'_>,
+        form: Form,
+        out: &mut Vec<u8>,
+    ) -> Result<(), Refusal> {
+        let table = &*self.binding.table;
+        let (keyed, history) = (!table.key.is_empty(), table.layout.valid_to.is_some());
+        if table.loading && !record.origin.copied {
+            return Err(Error::look_again(format!("{} has no key yet", table.layout.place)).into());
+        }
+        let (kind, new, old) = match (change.op, change.before, change.after) {
+            (Op::Truncate, ..) => (Kind::Truncate, None, None),
+            (Op::Delete, Some(before), _) => {
+                (Kind::Delete, Some(before).filter(|_| history), Some(before))
+            }
+            (Op::Update, Some(before), Some(after))
+                if !keyed || record.origin.moved && self.has_key(before) =>
+            {
+                (Kind::Update, Some(after), Some(before))
+            }
+            (Op::Update, _, Some(after)) if keyed => {
+                (Kind::Update, Some(after), Some(after).filter(|_| history))
+            }
+            (Op::Read | Op::Create, _, Some(after)) => (
+                Kind::Insert,
+                Some(after),
+                Some(after).filter(|_| history && keyed),
+            ),
+            _ => return Err(self.lacks_row().into()),
+        };
+        let start = out.len();
+        out.extend_from_slice(&[0; Head::BYTES]);
+        let committed = Value::Instant(record.origin.committed_ms.saturating_mul(1000));
+
+        let mut partial = false;
+        if let Some(row) = new {
+            partial = self.push_row(row, false, kind != Kind::Delete, form, out)?;
+            for (column, counter) in &table.counters {
+                if let Some(Value::Int(number)) = self.value(row, *column) {
+                    counter.highest.fetch_max(number, Relaxed);
+                }
+            }
+            if history {
+                let order = |last: i64| Some((last + 1).max(now_ms() * 1000));
+                let last = self.tenure.last_order.fetch_update(Relaxed, Relaxed, order);
+                let order = Value::Int(last.ok().and_then(order).unwrap_or_default());
+                let valid_to = if kind == Kind::Delete {
+                    committed
+                } else {
+                    Value::Null
+                };
+                self.push_history(
+                    [committed, Value::Text(change.op.as_str()), order, valid_to],
+                    form,
+                    out,
+                )?;
+            }
+        }
+        let new_end = out.len();
+        match old {
+            Some(row) if !keyed && row.iter().all(|value| *value == Value::Absent) => {
+                return Err(self.lacks_row().into());
+            }
+            Some(row) => drop(self.push_row(row, keyed, false, form, out)?),
+            None if history => self
+                .binding
+                .inputs
+                .iter()
+                .for_each(|_| out.extend_from_slice(&Cell::ABSENT)),
+            None => {}
+        }
+        if history {
+            self.push_history(
+                [Value::Absent, Value::Absent, Value::Absent, committed],
+                form,
+                out,
+            )?;
+        }
+        let head = Head {
+            table: table.number,
+            kind,
+            form,
+            holes: partial || self.lacks_columns,
+            partial: partial && kind == Kind::Update,
+            superseded: record.origin.superseded,
+            new: new_end - start - Head::BYTES,
+            old: out.len() - new_end,
+        };
+        head.write(&mut out[start..]);
+        Ok(())
+    }
+
+    fn value<'a>(&self, row: &[Value<'a>], column: usize) -> Option<Value<'a>> {
+        row.get(self.binding.inputs[column].as_ref()?.field)
+            .copied()
+    }
+
+    fn has_key(&self, row: &[Value<'_>]) -> bool {
+        let is_there = |&column: &usize| {
+            self.value(row, column)
+                .is_some_and(|value| !value.is_missing())
+        };
+        self.binding.table.key.iter().all(is_there)
+    }
+
+    /// Says whether one of the shape's values is absent.
+    #[inline]
+    fn push_row(
+        &self,
+        row: &[Value<'_>],
+        key_only: bool,
+        is_new: bool,
+        form: Form,
+        out: &mut Vec<u8>,
+    ) -> Result<bool, Refusal> {
+        let Binding {
+            table,
+            inputs,
+            checks_nulls,
+        } = &self.binding;
+        if !self.has_key(row) {
+            let problem = format!(
+                "a row for {} has no value in a column of its key",
+                table.layout.place
+            );
+            return Err(Error::bad_record(problem).into());
+        }
+        let mut partial = false;
+        for (index, (input, column)) in inputs.iter().zip(&table.layout.columns).enumerate() {
+            let Some(input) = input
+                .as_ref()
+                .filter(|_| !key_only || table.key.contains(&index))
+            else {
+                out.extend_from_slice(&Cell::ABSENT);
+                continue;
+            };
+            let pushed = match row[input.field] {
+                Value::Null if is_new && *checks_nulls && !column.nullable => {
+                    Err(Misfit("that is NULL"))
+                }
+                Value::Text(text)
+                    if input.untyped && matches!(column.ty.holds, Holds::Bytes { .. }) =>
+                {
+                    let bytes = BASE64
+                        .decode(text)
+                        .map_err(|_| Misfit("that is not base64"));
+                    bytes.and_then(|bytes| self.push(Value::Bytes(&bytes), column, form, out))
+                }
+                value => {
+                    partial |= matches!(value, Value::Absent);
+                    self.push(value, column, form, out)
+                }
+            };
+            if !pushed.map_err(|misfit| self.misfit(&input.name, column, misfit))? {
+                return Err(Refusal::NeedsPlain);
+            }
+        }
+        Ok(partial)
+    }
+
+    fn push_history(
+        &self,
+        values: [Value<'_>; 4],
+        form: Form,
+        out: &mut Vec<u8>,
+    ) -> Result<(), Refusal> {
+        let columns = &self.binding.table.layout.columns[self.binding.inputs.len()..];
+        for (value, column) in values.into_iter().zip(columns) {
+            if !self
+                .push(value, column, form, out)
+                .map_err(|misfit| self.misfit(&column.name, column, misfit))?
+            {
+                return Err(Refusal::NeedsPlain);
+            }
+        }
+        Ok(())
+    }
+
+    #[inline]
+    fn push(
+        &self,
+        value: Value<'_>,
+        column: &Column,
+        form: Form,
+        out: &mut Vec<u8>,
+    ) -> Result<bool, Misfit> {
+        push_cell(&*self.tenure.dialect, value, column, form, &self.arena, out)
+    }
+
+    #[cold]
+    fn misfit(&self, field: &str, column: &Column, Misfit(why): Misfit) -> Error {
+        let Bound { layout, source, .. } = &*self.binding.table;
+        Error::bad_record(format!(
+            "column {} of {} is {}, and cannot hold a value {why}",
+            column.name, layout.place, column.ty.sql
+        ))
+        .help(format!(
+            "alter the column, choose its type with --set column.type.{}.{field}=TYPE, or leave it out with column.exclude.list",
+            source.table
+        ))
+    }
+
+    #[cold]
+    fn lacks_row(&self) -> Error {
+        Error::bad_record(format!(
+            "a change for {} does not say which row it is about",
+            self.binding.table.layout.place
+        ))
+        .help(
+            "give the records a key, or have them carry the whole old row (REPLICA IDENTITY FULL)",
+        )
+    }
+}
+
+impl Encoder for RowEncoder {
+    fn encode(&mut self, record: &Record<'_>, batch: &mut Vec<u8>) -> Result<Encoded> {
+        // A tombstone only repeats the delete before it.
+        let Some(change) = Change::of(record) else {
+            return Ok(Encoded::Done);
+        };
+        let (start, packs) = (batch.len(), &self.binding.table.packs);
+        loop {
+            self.arena.reset();
+            let form = if packs.load(Relaxed) {
+                Form::Packed
+            } else {
+                Form::Plain
+            };
+            let Err(refusal) = self.append(record, &change, form, batch) else {
+                return Ok(Encoded::Done);
+            };
+            batch.truncate(start);
+            match refusal {
+                Refusal::NeedsPlain => packs.store(false, Relaxed),
+                Refusal::Error(error) => return Err(error),
+            }
+        }
+    }
+}

@@ -1,0 +1,162 @@
+//! The right to write as one owner, for one attempt.
+
+use std::collections::{HashMap, HashSet};
+use std::sync::atomic::AtomicI64;
+use std::sync::{Arc, Mutex};
+use std::time::Duration;
+
+use rowtide_model::design::Counter;
+use rowtide_model::sink::{Encoder, ExistingRows, Lane, Lease, Owner, Target, Writer};
+use rowtide_model::{Arena, Checkpoint, Error, Result, async_trait};
+use tokio::sync::OwnedMutexGuard;
+
+use crate::apply::{Bound, TableWriter};
+use crate::dialect::{Dialect, Place};
+use crate::encoder::RowEncoder;
+use crate::schema::Schema;
+use crate::state::{OWNER, State, json, taken_over};
+use crate::store::TableStore;
+use crate::{Config, SqlSink};
+
+/// What an attempt that ended with [`Error::look_again`] leaves for the next.
+#[derive(Default)]
+pub struct Setbacks {
+    /// Tables that have refused rows. A second refusal with no commit in between is final.
+    pub suspects: Mutex<HashSet<Place>>,
+    /// Shapes that need DDL, which cannot run while a writer has the table locked.
+    pub shapes: Mutex<Vec<Target>>,
+}
+
+/// What the schema, the encoders and the writers of one attempt share.
+pub struct Tenure {
+    pub dialect: Arc<dyn Dialect>,
+    pub config: Arc<Config>,
+    pub named: bool,
+    pub existing_rows: ExistingRows,
+    pub state: State,
+    /// It differs for each attempt, so that a commit whose reply was lost cannot land later.
+    pub token: String,
+    pub setbacks: Arc<Setbacks>,
+    /// The tables that batches name by number.
+    pub bound: Mutex<HashMap<u32, Arc<Bound>>>,
+    /// The latest `change_order` of a history.
+    pub last_order: AtomicI64,
+    turn: Arc<tokio::sync::Mutex<()>>,
+}
+
+impl Tenure {
+    /// Waits for the right to begin a transaction, where the database has room for only one.
+    pub async fn turn(&self) -> Option<OwnedMutexGuard<()>> {
+        match self.dialect.traits().single_writer {
+            true => Some(self.turn.clone().lock_owned().await),
+            false => None,
+        }
+    }
+}
+
+pub struct TableLease {
+    tenure: Arc<Tenure>,
+    schema: tokio::sync::Mutex<Schema>,
+    store: Arc<TableStore>,
+}
+
+pub async fn take_over(sink: &SqlSink, owner: &Owner) -> Result<(TableLease, Checkpoint)> {
+    let (pipeline, mut session) = (&owner.pipeline, sink.dialect.connect().await?);
+    let state = State::open(&sink.dialect, &mut *session, pipeline, true).await?;
+    let state =
+        state.ok_or_else(|| Error::transient("the state table was dropped as we made it"))?;
+    let token = format!("{}.{:016x}", owner.instance, fastrand::u64(..));
+    let earlier = state
+        .owner(&mut *session)
+        .await?
+        .filter(|_| owner.returning);
+    if owner.returning
+        && !earlier
+            .as_ref()
+            .is_some_and(|token| token.starts_with(&owner.instance))
+    {
+        return Err(taken_over(pipeline));
+    }
+    // A frozen owner keeps its locks, the one on its row among them.
+    session.evict(pipeline).await?;
+    let arena = Arena::new();
+    let steps = match &earlier {
+        Some(earlier) => vec![state.pass_ownership(earlier, &token, &arena)?],
+        None => state.write(&vec![(OWNER.to_owned(), Some(json(&token)))], &arena)?,
+    };
+    let counts = session
+        .apply(&steps)
+        .await
+        .map_err(|failure| failure.error)?;
+    if counts.iter().all(|count| *count == 0) {
+        return Err(taken_over(pipeline));
+    }
+    session.evict(pipeline).await?;
+    session.enlist(pipeline, 0).await?;
+
+    let checkpoint = state.checkpoint(&mut *session).await?;
+    let tenure = Arc::new(Tenure {
+        dialect: sink.dialect.clone(),
+        config: sink.config.clone(),
+        named: sink.named,
+        existing_rows: owner.existing_rows,
+        state,
+        token,
+        setbacks: sink.setbacks.clone(),
+        bound: Mutex::default(),
+        last_order: AtomicI64::new(0),
+        turn: Arc::default(),
+    });
+    let schema = Schema::load(tenure.clone(), session).await?.into();
+    Ok((
+        TableLease {
+            tenure,
+            schema,
+            store: sink.store.clone(),
+        },
+        checkpoint,
+    ))
+}
+
+#[async_trait]
+impl Lease for TableLease {
+    async fn prepare(&self, targets: &[Target]) -> Result<Vec<String>> {
+        self.schema.lock().await.prepare(targets).await
+    }
+
+    async fn finish(&self, targets: &[Target]) -> Result<()> {
+        self.schema.lock().await.finish(targets).await
+    }
+
+    async fn advance(&self, counters: &[Counter]) -> Result<()> {
+        // An index may be building for hours, and the runtime calls again after that.
+        match tokio::time::timeout(Duration::from_secs(1), self.schema.lock()).await {
+            Ok(mut schema) => schema.advance(counters).await,
+            Err(_) => Ok(()),
+        }
+    }
+
+    async fn bind(&self, target: &Target) -> Result<Box<dyn Encoder>> {
+        let binding = self.schema.lock().await.bind(target).await?;
+        Ok(Box::new(RowEncoder::new(self.tenure.clone(), binding)))
+    }
+
+    async fn open(&self, lane: Lane) -> Result<Box<dyn Writer>> {
+        let seat = match lane {
+            Lane::Stream => 1,
+            Lane::Copy(number) => 2 + number,
+        };
+        let mut session = self.tenure.dialect.connect().await?;
+        session.enlist(&self.tenure.state.pipeline, seat).await?;
+        Ok(Box::new(TableWriter::new(self.tenure.clone(), session)))
+    }
+
+    async fn watch(&self) -> Result<()> {
+        let (Tenure { state, token, .. }, mut session) =
+            (&*self.tenure, self.store.session().await?);
+        match state.owner(&mut *session).await? {
+            Some(owner) if owner == *token => self.store.keep(session, ()),
+            _ => Err(taken_over(&state.pipeline)),
+        }
+    }
+}

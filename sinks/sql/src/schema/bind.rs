@@ -1,0 +1,252 @@
+//! Fits the shape of some records into its table.
+
+use std::sync::Arc;
+use std::sync::atomic::AtomicI64;
+use std::time::Duration;
+
+use rowtide_model::sink::{Stage, Target};
+use rowtide_model::{Error, Finding, Name, Result, lock};
+
+use super::claim::Claim;
+use super::columns::{self, pair};
+use super::prepare::{collision, has_index, index_in_target};
+use super::wanted::{Tense, Wanted, table_of};
+use super::{Schema, fittings};
+use crate::apply::{Bound, Counter, Ties};
+use crate::dialect::{Column, Existing, Form, Holds, Layout};
+use crate::encoder::{Binding, Input};
+
+impl Schema {
+    pub async fn bind(&mut self, target: &Target) -> Result<Binding> {
+        let (tenure, (table, _)) = (self.tenure.clone(), table_of(target)?);
+        let place = tenure.place_of(target)?;
+        let prepared = self
+            .prepared
+            .get(&place)
+            .and_then(|(prepared, _)| prepared.design.as_ref());
+        if table.design.is_some() && table.design.as_ref() != prepared {
+            return Err(Error::look_again(format!("{} was altered", table.name)));
+        }
+        if self.claim_for(&place, &table.name).is_none() {
+            let folded = tenure.folded(&place);
+            if let Some(other) = self
+                .claims
+                .values()
+                .find(|claim| tenure.folded(&claim.place) == folded)
+            {
+                return Err(collision(&other.source, &table.name, &place));
+            }
+            // No writer has locked a table that is new to us, but one may have the whole database.
+            let Ok(_turn) = tokio::time::timeout(Duration::from_millis(200), tenure.turn()).await
+            else {
+                return Err(self.set_aside(target));
+            };
+            self.align(target, Tense::Some).await?;
+        }
+
+        let wanted = self.wanted(target, Tense::Some).await?;
+        let Some(existing) = self.session.describe(&place).await? else {
+            return Err(self.set_aside(target));
+        };
+        let mut claim = self.claims[&place].clone();
+        let changes = columns::align(
+            &tenure,
+            &mut *self.session,
+            &wanted,
+            &existing,
+            &mut claim,
+            false,
+        )
+        .await?;
+        let index = index_in_target(&wanted, &claim);
+        let lacks_index = !has_index(&index, &existing, &claim, wanted.plan.history);
+        let is_copied = matches!(target.stage, Stage::Awaiting | Stage::Refreshing);
+        let is_recorded = claim.columns.len() == self.claims[&place].columns.len();
+        if !changes.alterations.is_empty() || !is_recorded || (lacks_index && !is_copied) {
+            return Err(self.set_aside(target));
+        }
+        Finding::refuse_blockers(&existing.obstacles)?;
+        if let Some(reference) = existing.references.first().filter(|_| claim.id.is_none()) {
+            return Err(fittings::unordered(&place, reference));
+        }
+
+        let key = index[..wanted.plan.key.len()].to_vec();
+        let bound = match self.bound.get(&(place.clone(), key.clone())) {
+            Some(bound) => bound.clone(),
+            None => {
+                self.next_number += 1;
+                let bound = Arc::new(self.lay_out(
+                    &wanted,
+                    &existing,
+                    &claim,
+                    &key,
+                    lacks_index,
+                    target.stage,
+                )?);
+                lock(&tenure.bound).insert(bound.number, bound.clone());
+                self.bound.entry((place, key)).or_insert(bound).clone()
+            }
+        };
+        let own = wanted.plan.columns.len() - wanted.inputs.len();
+        let columns = &bound.layout.columns[..bound.layout.columns.len() - own];
+        let places = pair(&wanted, &claim);
+        let mut inputs = Vec::new();
+        for (index, column) in columns.iter().enumerate() {
+            let is_its = |place: &Option<usize>| {
+                place.is_some_and(|place| claim.columns[place].name == column.name)
+            };
+            let field = places.iter().position(is_its);
+            field.map_or(Ok(()), |field| {
+                refuse_lossy(&wanted, field, column, &claim, bound.key.contains(&index))
+            })?;
+            inputs.push(field.map(|field| {
+                let found = &wanted.inputs[field].field;
+                Input {
+                    field,
+                    name: found.name.clone(),
+                    untyped: found.schema.native.as_deref() == Some("json string"),
+                }
+            }));
+        }
+        Ok(Binding {
+            table: bound,
+            inputs,
+            checks_nulls: claim.id.is_none(),
+        })
+    }
+
+    /// Leaves the DDL that the shape needs to the next attempt.
+    fn set_aside(&self, target: &Target) -> Error {
+        let mut shapes = lock(&self.tenure.setbacks.shapes);
+        let why = format!("the table for {} must be altered", target.topic);
+        if shapes
+            .iter()
+            .any(|tried| tried.topic == target.topic && tried.shape == target.shape)
+        {
+            return Error::stop(format!(
+                "the table for {} cannot be made to take all its records",
+                target.topic
+            ))
+            .help("they may differ in their keys; start after the change, into an empty table");
+        }
+        shapes.push(target.clone());
+        Error::look_again(why)
+    }
+
+    fn lay_out(
+        &self,
+        wanted: &Wanted,
+        existing: &Existing,
+        claim: &Claim,
+        key: &[Name],
+        loading: bool,
+        stage: Stage,
+    ) -> Result<Bound> {
+        let (dialect, place) = (&*self.tenure.dialect, &claim.place);
+        let is_ours = |column: &&Column| {
+            !column.generated && claim.columns.iter().any(|kept| kept.name == column.name)
+        };
+        let mut columns = Vec::from_iter(existing.columns.iter().filter(is_ours).cloned());
+        let own = wanted.plan.columns[wanted.inputs.len()..].iter();
+        columns.extend(own.filter_map(|plan| existing.column(&plan.name)).cloned());
+        let key_columns =
+            Vec::from_iter((0..columns.len()).filter(|&index| key.contains(&columns[index].name)));
+        if key_columns.len() < key.len() {
+            return Err(Error::stop(format!(
+                "a column of the key of {place} is generated, so rows cannot be found by it"
+            ))
+            .help("make it an ordinary column in the target: ALTER COLUMN .. DROP EXPRESSION"));
+        }
+        let is_exact = |column: &Column| {
+            !column.loose
+                && matches!(
+                    column.ty.holds,
+                    Holds::Int { .. } | Holds::Uuid | Holds::Text { .. } | Holds::Date
+                )
+        };
+        let outgoing = || {
+            existing
+                .references
+                .iter()
+                .filter(|reference| reference.from == *place)
+        };
+        let counter = |(index, column): (usize, &Column)| {
+            Some((
+                index,
+                Counter {
+                    sequence: column.sequence.clone()?,
+                    highest: AtomicI64::new(i64::MIN),
+                },
+            ))
+        };
+        let data = columns.len() - (wanted.plan.columns.len() - wanted.inputs.len());
+        Ok(Bound {
+            number: self.next_number,
+            source: claim.source.clone(),
+            loading,
+            clear: self.clear_statement(place, existing),
+            has_own_columns: existing
+                .columns
+                .iter()
+                .filter(|column| !column.generated)
+                .count()
+                > columns.len(),
+            ties: (!existing.references.is_empty()).then(|| Ties {
+                parents: outgoing().map(|reference| reference.to.clone()).collect(),
+                cascaded: outgoing().any(|reference| reference.cascades),
+                exact_key: key_columns.iter().all(|&index| is_exact(&columns[index])),
+            }),
+            packs: (dialect.form(&columns) == Form::Packed).into(),
+            counters: columns[..data]
+                .iter()
+                .enumerate()
+                .filter_map(counter)
+                .collect(),
+            refillable: (stage != Stage::Streaming).then(|| true.into()),
+            key: key_columns,
+            layout: Layout {
+                place: place.clone(),
+                name: dialect.qualified(place),
+                addressed: existing.address(dialect, place),
+                valid_to: wanted.plan.history.then(|| columns.len() - 1),
+                columns,
+            },
+        })
+    }
+}
+
+/// Refuses a column of the user's that would change values in a way that we cannot check.
+fn refuse_lossy(
+    wanted: &Wanted,
+    field: usize,
+    column: &Column,
+    claim: &Claim,
+    in_key: bool,
+) -> Result<()> {
+    let plan = &wanted.plan.columns[field];
+    let is_ours = |kept: &super::claim::Kept| {
+        kept.name == column.name && kept.our_type.as_ref() == Some(&column.ty.sql)
+    };
+    let rounds = |holds: &Holds| *holds == Holds::Other { rounds: true };
+    let harm = match &column.ty.holds {
+        _ if column.ty.sql == plan.ty.sql || claim.columns.iter().any(is_ours) => return Ok(()),
+        Holds::Uuid => return Ok(()),
+        _ if in_key
+            && column.loose
+            && matches!(
+                wanted.inputs[field].field.schema.ty,
+                rowtide_model::Type::Text
+            ) =>
+        {
+            "takes different keys for the same, such as `a` and `A`"
+        }
+        Holds::List(item) if rounds(item) => "would round values",
+        holds if rounds(holds) => "would round values",
+        _ => return Ok(()),
+    };
+    Err(Error::stop(format!(
+        "column {} of {} is {}, which {harm}",
+        column.name, claim.place, column.ty.sql
+    ))
+    .help(format!("alter it to {}", plan.ty.sql)))
+}

@@ -1,0 +1,245 @@
+//! Creates the target's tables, and follows the source's changes to them.
+//!
+//! Invariant: at any time a table takes every row that may still come. `prepare` therefore only
+//! loosens: it adds and widens columns and takes off constraints. `finish` tightens, once the rows
+//! from before have passed. DDL on a table never runs beside a writer that may have locked it: a
+//! shape that needs some is set aside for the next attempt's `prepare`.
+
+mod bind;
+mod claim;
+mod columns;
+mod finish;
+mod fittings;
+mod prepare;
+mod wanted;
+
+use std::collections::{BTreeMap, HashMap, HashSet};
+use std::sync::Arc;
+
+use rowtide_model::design::Counter;
+use rowtide_model::sink::Stage;
+use rowtide_model::{Arena, Context, Error, Name, Result, Table, TableName, lock};
+
+use self::claim::{CLAIM, Claim};
+use crate::apply::Bound;
+use crate::dialect::{Alteration, Dialect, Existing, Place, Reference, Session, TablePlan};
+use crate::lease::Tenure;
+use crate::state::{State, Writes, json, taken_over};
+
+const SUSPENDED: &str = "suspended";
+
+pub struct Schema {
+    tenure: Arc<Tenure>,
+    session: Box<dyn Session>,
+    claims: BTreeMap<Place, Claim>,
+    /// The user's foreign keys that we have taken off for a while.
+    suspended: Vec<Reference>,
+    /// Where each captured table goes.
+    places: HashMap<TableName, Place>,
+    /// What each table was last prepared for.
+    prepared: HashMap<Place, (Arc<Table>, Stage)>,
+    furnished: Option<Name>,
+    /// The slots and versions of fittings that could not be made. The next start tries again.
+    given_up: HashSet<(Place, Name, Name)>,
+    /// By place and key.
+    bound: HashMap<(Place, Vec<Name>), Arc<Bound>>,
+    next_number: u32,
+}
+
+/// DDL for one table.
+enum Work<'a> {
+    Create,
+    Clear(String),
+    Alter(&'a [Alteration]),
+}
+
+impl Schema {
+    pub async fn load(tenure: Arc<Tenure>, mut session: Box<dyn Session>) -> Result<Self> {
+        let claims = tenure.state.read::<Claim>(&mut *session, CLAIM).await?;
+        let suspended = tenure.state.read(&mut *session, SUSPENDED).await?.pop();
+        Ok(Self {
+            claims: claims
+                .into_iter()
+                .map(|(_, claim)| (claim.place.clone(), claim))
+                .collect(),
+            suspended: suspended
+                .map(|(_, references)| references)
+                .unwrap_or_default(),
+            places: HashMap::new(),
+            prepared: HashMap::new(),
+            furnished: None,
+            given_up: HashSet::new(),
+            bound: HashMap::new(),
+            next_number: 0,
+            tenure,
+            session,
+        })
+    }
+
+    pub async fn advance(&mut self, counters: &[Counter]) -> Result<()> {
+        self.session
+            .advance(counters)
+            .await
+            .during(|| "cannot move the sequences")
+    }
+
+    /// No writer has a batch of the tables that were bound so far.
+    fn unbind(&mut self) {
+        self.bound.clear();
+        lock(&self.tenure.bound).clear();
+    }
+
+    async fn describe(&mut self, place: &Place) -> Result<Existing> {
+        self.session.describe(place).await?.ok_or_else(|| {
+            Error::stop(format!("the table {place} has gone from the target"))
+                .help("`rowtide recopy SOURCE SINK --tables T` makes and fills it again")
+        })
+    }
+
+    async fn has_rows(&mut self, place: &Place, existing: &Existing) -> Result<bool> {
+        has_rows(&*self.tenure.dialect, &mut *self.session, place, existing).await
+    }
+
+    fn clear_statement(&self, place: &Place, existing: &Existing) -> String {
+        let verb = if existing.truncates {
+            "TRUNCATE"
+        } else {
+            "DELETE FROM"
+        };
+        format!("{verb} {}", existing.address(&*self.tenure.dialect, place))
+    }
+
+    /// Does `work` and stores `claim`, in one transaction where the database allows.
+    async fn change(&mut self, plan: &TablePlan, work: Work<'_>, claim: Claim) -> Result<()> {
+        if matches!(work, Work::Alter([])) && self.claims.get(&claim.place) == Some(&claim) {
+            return Ok(());
+        }
+        let mut writes = vec![(Claim::row_name(&claim.place), Some(json(&claim)))];
+        let moved = match work {
+            Work::Alter([Alteration::RenameFrom(from)]) => Some(from),
+            _ => None,
+        };
+        writes.extend(moved.map(|from| (Claim::row_name(from), None)));
+        self.begin().await?;
+        let (verb, done) = match work {
+            Work::Create => ("create", self.session.create(plan).await),
+            Work::Clear(sql) => ("empty", self.session.execute(sql).await),
+            Work::Alter([]) => ("alter", Ok(())),
+            Work::Alter(alterations) => ("alter", self.session.alter(plan, alterations).await),
+        };
+        let done = done.during(|| format!("cannot {verb} {}", plan.place));
+        self.end(done, writes).await?;
+        moved.map(|from| self.claims.remove(from));
+        self.claims.insert(claim.place.clone(), claim);
+        Ok(())
+    }
+
+    /// Runs `sql`, if any, and stores which foreign keys are off afterwards.
+    async fn suspend_as(&mut self, suspended: Vec<Reference>, sql: Option<String>) -> Result<()> {
+        self.begin().await?;
+        let done = match sql {
+            Some(sql) => self.session.execute(sql).await,
+            None => Ok(()),
+        };
+        self.end(done, vec![(SUSPENDED.to_owned(), Some(json(&suspended)))])
+            .await?;
+        self.suspended = suspended;
+        Ok(())
+    }
+
+    async fn begin(&mut self) -> Result<()> {
+        let Tenure {
+            dialect,
+            state,
+            token,
+            ..
+        } = &*self.tenure;
+        self.session.execute(dialect.traits().begin).await?;
+        let arena = Arena::new();
+        let fence = [state.pass_ownership(token, token, &arena)?];
+        match self
+            .session
+            .apply(&fence)
+            .await
+            .map_err(|failure| failure.error)?[..]
+        {
+            [0] => Err(taken_over(&state.pipeline)),
+            _ => Ok(()),
+        }
+    }
+
+    async fn end(&mut self, done: Result<()>, writes: Writes) -> Result<()> {
+        if let Err(error) = done {
+            // If this fails too, so does the next call.
+            let _ = self.session.execute("ROLLBACK").await;
+            return Err(error);
+        }
+        let arena = Arena::new();
+        let steps = self.tenure.state.write(&writes, &arena)?;
+        self.session
+            .apply(&steps)
+            .await
+            .map_err(|failure| failure.error)?;
+        self.session.execute("COMMIT").await
+    }
+}
+
+impl Existing {
+    fn address(&self, dialect: &dyn Dialect, place: &Place) -> String {
+        self.addressed
+            .clone()
+            .unwrap_or_else(|| dialect.qualified(place))
+    }
+}
+
+async fn has_rows(
+    dialect: &dyn Dialect,
+    session: &mut dyn Session,
+    place: &Place,
+    existing: &Existing,
+) -> Result<bool> {
+    let rows = session
+        .rows(&format!(
+            "SELECT 1 FROM {} LIMIT 1",
+            existing.address(dialect, place)
+        ))
+        .await;
+    Ok(!rows.during(|| format!("cannot read {place}"))?.is_empty())
+}
+
+/// Before a pipeline is forgotten, undoes what it left half done. An empty table of ours would be
+/// taken for the user's by the next start, and never get its indexes.
+pub async fn abandon(
+    dialect: &dyn Dialect,
+    state: &State,
+    session: &mut dyn Session,
+) -> Result<()> {
+    for (_, claim) in state.read::<Claim>(session, CLAIM).await? {
+        let place = &claim.place;
+        if claim.made
+            && !claim.finished
+            && let Some(existing) = session.describe(place).await?
+            && !has_rows(dialect, session, place, &existing).await?
+            && let Err(error) = session
+                .execute(format!("DROP TABLE {}", dialect.qualified(place)))
+                .await
+        {
+            tracing::warn!("the empty table {place} stays: {}", error.message());
+        }
+    }
+    for reference in state
+        .read::<Vec<Reference>>(session, SUSPENDED)
+        .await?
+        .into_iter()
+        .flat_map(|(_, all)| all)
+    {
+        let sql = fittings::restoration(dialect, &reference);
+        if let Err(error) = session.execute(&sql).await {
+            tracing::warn!(
+                "a foreign key stays off: {}\nhelp: once the rows allow it, run: {sql}",
+                error.message()
+            );
+        }
+    }
+    Ok(())
+}

@@ -1,0 +1,284 @@
+//! The table that a shape asks for.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use rowtide_model::design::{Design, Fitting, FittingKind, Literal};
+use rowtide_model::sink::Target;
+use rowtide_model::{Context, Error, Field, Name, Result, Schema, Table, TableName, Type, Width};
+
+use crate::WriteMode;
+use crate::dialect::{ColumnPlan, ColumnWish, Fitted, Place, Session, TablePlan};
+use crate::lease::Tenure;
+
+/// Whether a shape is the source's table of today, or one that some records have.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Tense {
+    Today,
+    Some,
+}
+
+pub struct Wanted {
+    pub plan: TablePlan,
+    /// One for each of the plan's columns but a history's own.
+    pub inputs: Vec<Wish>,
+    /// Set for [`Tense::Today`] in a mirror. Columns are then known by their ids, not their names.
+    pub design: Option<Arc<Design>>,
+    pub fittings: Vec<Fitted>,
+}
+
+pub struct Wish {
+    pub field: Field,
+    pub id: Option<u32>,
+    pub older_rows: Option<Literal>,
+    pub chosen: Option<String>,
+    pub key_width: Option<usize>,
+}
+
+/// The table of a target, and the fields of its rows.
+pub fn table_of(target: &Target) -> Result<(&Arc<Table>, &[Field])> {
+    let found = target
+        .shape
+        .table
+        .as_ref()
+        .zip(target.shape.row().map(Schema::fields));
+    found
+        .filter(|(_, fields)| !fields.is_empty())
+        .ok_or_else(|| {
+            Error::bad_record(format!(
+                "the records of {} have no columns, so no table can hold them",
+                target.topic
+            ))
+            .help("leave it out")
+        })
+}
+
+impl Tenure {
+    pub fn place_of(&self, target: &Target) -> Result<Place> {
+        let (table, _) = table_of(target)?;
+        let place = match self.named || target.topic != table.topic {
+            true => self.dialect.place_named(&target.topic),
+            false => self.dialect.place(&table.name),
+        };
+        for name in place.schema.iter().chain([&place.table]) {
+            self.check_name(name, "give `destination` a template that makes another")?;
+        }
+        Ok(place)
+    }
+
+    /// What a place is among others, where letter case does not count.
+    pub fn folded(&self, place: &Place) -> Place {
+        match self.dialect.traits().ignores_case {
+            true => Place {
+                schema: place.schema.clone(),
+                table: place.table.to_lowercase().into(),
+            },
+            false => place.clone(),
+        }
+    }
+
+    /// Postgres would cut a long name short, and two might end up the same.
+    fn check_name(&self, name: &str, remedy: &str) -> Result<()> {
+        let longest = self.dialect.traits().longest_name;
+        if name.is_empty() || name.len() > longest || name.contains('\0') {
+            let problem = format!(
+                "the target cannot have the name {name:.200?}: it takes 1 to {longest} bytes, and no NUL"
+            );
+            return Err(Error::bad_record(problem).help(remedy));
+        }
+        Ok(())
+    }
+
+    /// `name`, shortened if it must be, in a way that keeps it apart from others.
+    pub fn within_limit(&self, name: &str) -> Name {
+        let longest = self.dialect.traits().longest_name;
+        if name.len() <= longest {
+            return name.into();
+        }
+        let digest = name.bytes().fold(0u32, |hash, byte| {
+            hash.wrapping_mul(31).wrapping_add(byte.into())
+        });
+        format!(
+            "{}_{digest:08x}",
+            &name[..name.floor_char_boundary(longest - 9)]
+        )
+        .into()
+    }
+}
+
+impl Wanted {
+    /// `places` has the tables that a foreign key may refer to.
+    pub async fn new(
+        tenure: &Tenure,
+        session: &mut dyn Session,
+        target: &Target,
+        tense: Tense,
+        places: &HashMap<TableName, Place>,
+    ) -> Result<Self> {
+        let (dialect, place) = (&*tenure.dialect, tenure.place_of(target)?);
+        let (table, fields) = table_of(target)?;
+        let design = table.design.clone().filter(|_| tense == Tense::Today);
+        let key = target.shape.key.iter().flat_map(Schema::fields);
+        let mut plan = TablePlan {
+            renamed: place != dialect.place(&table.name),
+            place,
+            source: table.clone(),
+            like: dialect.is_like(table),
+            columns: Vec::new(),
+            key: key.map(|field| field.name.clone()).collect(),
+            history: tenure.config.mode == WriteMode::History,
+        };
+        if let Some(name) = plan
+            .key
+            .iter()
+            .find(|name| fields.iter().all(|field| field.name != **name))
+        {
+            return Err(Error::bad_record(format!(
+                "the key of {} has a field {name}, and its rows do not",
+                table.name
+            )));
+        }
+        let all = design.iter().flat_map(|design| &design.fittings);
+        let fittings = Vec::from_iter(
+            all.filter_map(|fitting| carried(tenure, &plan, fields, fitting, places)),
+        );
+
+        let mut inputs = Vec::new();
+        let own = if plan.history {
+            history_fields(tenure)
+        } else {
+            Vec::new()
+        };
+        for (index, field) in fields.iter().chain(&own).enumerate() {
+            let name = &field.name;
+            tenure.check_name(name, "leave the column out with column.exclude.list")?;
+            let is_same = |other: &ColumnPlan| {
+                other.name == *name
+                    || (dialect.traits().ignores_case
+                        && other.name.to_lowercase() == name.to_lowercase())
+            };
+            if plan.columns.iter().any(is_same) {
+                let error = Error::stop(format!(
+                    "{} would have two columns named {name}",
+                    plan.place
+                ));
+                return Err(error.help(match index < fields.len() {
+                    true => "leave one out with column.exclude.list",
+                    false => "give the history's columns other names, as with --set history.column.prefix=_",
+                }));
+            }
+            let column = design.as_ref().and_then(|design| design.column(name));
+            let chosen = tenure
+                .config
+                .chosen_type(&table.name, field.names())
+                .map(|(_, sql)| sql);
+            let guards = |fitted: &Fitted| {
+                use FittingKind::{ForeignKey, Index};
+                matches!(
+                    fitted.fitting.kind,
+                    ForeignKey { .. } | Index { refuses: true, .. }
+                ) && fitted.fitting.columns.contains(name)
+            };
+            let wish = ColumnWish {
+                schema: &field.schema,
+                system: &table.system,
+                design: column,
+                key_width: plan.key.contains(name).then_some(plan.key.len()),
+                indexed: fittings.iter().any(guards),
+                chosen,
+            };
+            let ty = session.column_type(&wish).await;
+            let ty =
+                ty.during(|| format!("cannot choose a type for column {name} of {}", plan.place))?;
+            let unaltered = column.filter(|_| !field.masked);
+            let native = unaltered.filter(|_| plan.like && chosen.is_none());
+            plan.columns.push(ColumnPlan {
+                name: name.clone(),
+                ty,
+                design: native.cloned(),
+            });
+            inputs.push(Wish {
+                field: field.clone(),
+                id: column.map(|column| column.id),
+                older_rows: unaltered.and_then(|column| column.older_rows.clone()),
+                chosen: chosen.map(str::to_owned),
+                key_width: wish.key_width,
+            });
+        }
+        inputs.truncate(fields.len());
+        Ok(Self {
+            plan,
+            inputs,
+            design,
+            fittings,
+        })
+    }
+
+    /// The columns of the index by which rows are found.
+    pub fn index(&self) -> Vec<Name> {
+        let valid_to = self
+            .plan
+            .columns
+            .last()
+            .filter(|_| self.plan.history && !self.plan.key.is_empty());
+        self.plan
+            .key
+            .iter()
+            .chain(valid_to.map(|column| &column.name))
+            .cloned()
+            .collect()
+    }
+}
+
+/// In the order that [`Layout::valid_to`](crate::dialect::Layout::valid_to) counts on.
+fn history_fields(tenure: &Tenure) -> Vec<Field> {
+    let columns = [
+        ("valid_from", Type::Instant),
+        ("operation", Type::Text),
+        ("change_order", Type::Int(Width::W64)),
+        ("valid_to", Type::Instant),
+    ];
+    let prefix = &tenure.config.history_prefix;
+    columns
+        .map(|(name, ty)| Field::new(format!("{prefix}{name}"), Schema::optional(ty)))
+        .into()
+}
+
+/// The fitting as the target is to have it, unless the target or the transforms rule it out.
+fn carried(
+    tenure: &Tenure,
+    plan: &TablePlan,
+    fields: &[Field],
+    fitting: &Fitting,
+    places: &HashMap<TableName, Place>,
+) -> Option<Fitted> {
+    let arrives = |name: &Name| {
+        fields
+            .iter()
+            .any(|field| field.name == *name && !field.masked)
+    };
+    if !fitting.columns.iter().all(arrives) || !tenure.dialect.carries(fitting, plan.like) {
+        return None;
+    }
+    let refers_to = match &fitting.kind {
+        FittingKind::ForeignKey { table, .. } => Some(places.get(table)?.clone()),
+        _ => None,
+    };
+    // Elsewhere a name that is unique in the source may meet another table's.
+    let name = match &*fitting.name {
+        name if name.is_empty() || (plan.like && !plan.renamed) => fitting.name.clone(),
+        name => {
+            let own = name
+                .strip_prefix(&*plan.source.name.table)
+                .and_then(|rest| rest.strip_prefix('_'));
+            tenure.within_limit(&format!("{}_{}", plan.place.table, own.unwrap_or(name)))
+        }
+    };
+    Some(Fitted {
+        fitting: Fitting {
+            name,
+            ..fitting.clone()
+        },
+        refers_to,
+    })
+}
