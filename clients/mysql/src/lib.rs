@@ -1,1 +1,12 @@
-//! Under construction.
+//! Connecting to MySQL and MariaDB. No password and no row value reaches an error from here.
+
+mod address;
+mod connection;
+mod errors;
+mod quote;
+mod tls;
+
+pub use address::Address;
+pub use connection::{Connection, Rows, Server};
+pub use errors::{is_clash, number};
+pub use quote::{quote_ident, quote_literal, write_literal};

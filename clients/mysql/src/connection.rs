@@ -1,0 +1,161 @@
+//! One session, under settings that pin how text is read and shown, whatever the server's defaults.
+
+use std::time::Duration;
+
+use bytes::Bytes;
+use futures_util::{StreamExt, stream};
+use mysql_async::consts::StatusFlags;
+use mysql_async::prelude::Queryable;
+use mysql_async::{Conn, DriverError, OptsBuilder, Row, Value};
+use rowtide_model::{Error, Result};
+
+use crate::errors::{from_driver, from_server, number};
+use crate::tls::Mode;
+use crate::{Address, quote_ident};
+
+const CONNECT_LIMIT: Duration = Duration::from_secs(15);
+const KEEPALIVE: Duration = Duration::from_secs(30);
+const UNKNOWN_DATABASE: u16 = 1049;
+
+/// A pipeline may be idle for long, and this `wait_timeout` is the most that every platform takes.
+const SETTINGS: &str = "SET NAMES utf8mb4, time_zone = '+00:00', lc_messages = 'en_US',
+    sql_mode = 'STRICT_ALL_TABLES,NO_AUTO_VALUE_ON_ZERO,NO_ENGINE_SUBSTITUTION',
+    autocommit = 1, completion_type = 0, sql_auto_is_null = 0, sql_safe_updates = 0,
+    sql_select_limit = 18446744073709551615, sql_quote_show_create = 1, sql_notes = 1,
+    wait_timeout = 2147483";
+
+pub type Rows = Vec<Vec<Option<String>>>;
+
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Server {
+    pub is_mariadb: bool,
+    pub version: (u16, u16, u16),
+    /// `max_allowed_packet`.
+    pub longest_packet: usize,
+}
+
+/// Dropping it closes it, which rolls back its transaction.
+pub struct Connection {
+    conn: Conn,
+    server: Server,
+}
+
+impl Connection {
+    pub async fn open(address: &Address) -> Result<Self> {
+        let opened = tokio::time::timeout(CONNECT_LIMIT, Self::log_in(address)).await;
+        let opened = opened.unwrap_or_else(|_| Err(Error::transient("the server does not answer")));
+        opened.map_err(|mut error| {
+            if number(&error) == Some(UNKNOWN_DATABASE) {
+                let name = quote_ident(&address.database);
+                error = error.help(format!("run CREATE DATABASE {name}"));
+            }
+            error.during(format_args!("cannot connect to {address}"))
+        })
+    }
+
+    async fn log_in(address: &Address) -> Result<Self> {
+        let plain = OptsBuilder::default()
+            .ip_or_hostname(&address.host)
+            .tcp_port(address.port)
+            .user(Some(&address.user))
+            .pass(address.password.as_ref().map(|secret| secret.expose()))
+            .db_name(Some(&address.database))
+            .prefer_socket(false)
+            .tcp_keepalive(Some(KEEPALIVE))
+            .client_found_rows(true);
+        let conn = match Conn::new(plain.clone().ssl_opts(address.tls.options()?)).await {
+            Err(mysql_async::Error::Driver(DriverError::NoClientSslFlagFromServer))
+                if address.tls.mode == Mode::Preferred =>
+            {
+                Conn::new(plain).await
+            }
+            conn => conn,
+        };
+        let mut connection = Self {
+            conn: conn.map_err(from_driver)?,
+            server: Server::default(),
+        };
+        connection.execute(SETTINGS).await?;
+        let [version, packet] = (connection.row("SELECT @@version, @@max_allowed_packet")).await?;
+        connection.server = Server {
+            is_mariadb: version.contains("MariaDB"),
+            version: connection.conn.server_version(),
+            longest_packet: packet.parse().map_err(|_| senseless())?,
+        };
+        Ok(connection)
+    }
+
+    pub fn server(&self) -> Server {
+        self.server
+    }
+
+    pub async fn in_transaction(&mut self) -> Result<bool> {
+        // An error, which may have been the last answer, says nothing of the session's state.
+        self.conn.ping().await.map_err(from_driver)?;
+        let status = self.conn.last_ok_packet().map(|ok| ok.status_flags());
+        Ok(status.is_some_and(|status| status.contains(StatusFlags::SERVER_STATUS_IN_TRANS)))
+    }
+
+    /// Runs one statement, and returns how many rows it has matched or inserted.
+    pub async fn execute(&mut self, sql: impl AsRef<[u8]>) -> Result<u64> {
+        let result = self.conn.query_iter(sql.as_ref()).await;
+        let result = result.map_err(from_driver)?;
+        let count = result.affected_rows();
+        result.drop_result().await.map_err(from_driver)?;
+        Ok(count)
+    }
+
+    /// Runs a `LOAD DATA LOCAL` that reads `data`. No request of the server's ever reaches a file.
+    pub async fn load(&mut self, sql: &str, data: Vec<u8>) -> Result<u64> {
+        let (data, most) = (
+            Bytes::from(data),
+            self.server.longest_packet.min(1 << 17) / 2,
+        );
+        let packets = (0..data.len())
+            .step_by(most)
+            .map(move |start| Ok(data.slice(start..data.len().min(start + most))));
+        (self.conn).set_infile_handler(async move { Ok(stream::iter(packets).boxed()) });
+        self.execute(sql).await
+    }
+
+    /// The warnings and notes of the last statement, each as the error that it would be.
+    pub async fn warnings(&mut self) -> Result<Vec<Error>> {
+        if self.conn.get_warnings() == 0 {
+            return Ok(Vec::new());
+        }
+        let warnings = self.texts("SHOW WARNINGS").await?;
+        let read = |[_, number, message]: [String; 3]| {
+            from_server(number.parse().unwrap_or_default(), &message)
+        };
+        Ok(warnings.into_iter().map(read).collect())
+    }
+
+    pub async fn rows(&mut self, sql: &str) -> Result<Rows> {
+        let rows: Vec<Row> = self.conn.query(sql).await.map_err(from_driver)?;
+        let text = |value| match value {
+            Some(Value::Bytes(bytes)) => Some(String::from_utf8_lossy(&bytes).into_owned()),
+            _ => None,
+        };
+        let read = |row: Row| row.unwrap_raw().into_iter().map(text).collect();
+        Ok(rows.into_iter().map(read).collect())
+    }
+
+    /// The first `N` columns of each row, with NULL as the empty text.
+    pub async fn texts<const N: usize>(&mut self, sql: &str) -> Result<Vec<[String; N]>> {
+        let read = |row: Vec<Option<String>>| {
+            let texts = Vec::from_iter(row.into_iter().take(N).map(Option::unwrap_or_default));
+            texts.try_into().map_err(|_| senseless())
+        };
+        self.rows(sql).await?.into_iter().map(read).collect()
+    }
+
+    /// As [`Connection::texts`], for a query that has one row.
+    pub async fn row<const N: usize>(&mut self, sql: &str) -> Result<[String; N]> {
+        self.texts(sql).await?.pop().ok_or_else(senseless)
+    }
+}
+
+fn senseless() -> Error {
+    Error::stop("cannot make sense of the server's answer")
+        .help("check that the host and the port are those of a MySQL or MariaDB server")
+}
