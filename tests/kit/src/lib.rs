@@ -5,6 +5,8 @@
 //!
 //! One Postgres and one Kafka start on first use and serve the whole run. `ROWTIDE_TEST_POSTGRES`
 //! and `ROWTIDE_TEST_KAFKA` name running ones instead, as `cargo xtask servers` prints them.
+//! So it is with MySQL 9, MySQL 8.0 and MariaDB, and `ROWTIDE_TEST_MYSQL`, `ROWTIDE_TEST_MYSQL8`
+//! and `ROWTIDE_TEST_MARIADB`.
 //! A test that restarts or reconfigures a server starts its own, from [`servers`].
 
 mod avro;
@@ -13,11 +15,13 @@ pub mod conformance;
 mod database;
 mod event;
 mod fold;
+mod mysql;
 mod probe;
 mod proxy;
 mod registry;
 mod rowtide;
 mod session;
+mod sqlite;
 mod topic;
 mod wait;
 
@@ -26,12 +30,14 @@ pub use broker::Broker;
 pub use database::Database;
 pub use event::Event;
 pub use fold::{fold, sorted};
+pub use mysql::MysqlDatabase;
 pub use probe::Probe;
 pub use proxy::Proxy;
 pub use registry::Registry;
 pub use rowtide::{Exit, Rowtide, Running};
 pub use rowtide_servers::{self as servers, Signal};
 pub use session::Session;
+pub use sqlite::SqliteFile;
 pub use topic::Topic;
 pub use wait::{PATIENCE, wait_for, wait_until};
 
