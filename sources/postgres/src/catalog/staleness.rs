@@ -8,6 +8,8 @@ use rowtide_model::source::Stale;
 
 use super::{ColumnFacts, Facts, Oid};
 
+const RELABELLED: &str = "has a type whose labels or members have changed";
+
 /// What has happened to a column.
 #[derive(Clone, Copy)]
 enum Cause {
@@ -51,9 +53,11 @@ pub(crate) fn staleness(
             None => added(old, new, column, design, rewritten),
         }?;
         let (Cause::InDesign(reason) | Cause::InRows(reason)) = cause;
-        // New values in a key leave the old keys behind.
+        // New values in a key leave the old keys behind. And a mirror's type is today's, so it
+        // cannot take the changes that are still in the log: only a replacing copy skips those.
         Some(Stale {
-            extra_rows: new.is_key(column.catalog.number),
+            extra_rows: new.is_key(column.catalog.number)
+                || (design.is_some() && reason == RELABELLED),
             in_design: matches!(cause, Cause::InDesign(_)),
             reason: format!("column {} {reason}", column.catalog.name),
             ..Stale::default()
@@ -146,7 +150,7 @@ fn altered(old: &ColumnFacts, new: &ColumnFacts, rewritten: bool) -> Option<&'st
             .iter()
             .flatten()
             .any(relabelled)
-            .then_some("has a type whose labels or members have changed")
+            .then_some(RELABELLED)
     }
 }
 
