@@ -26,8 +26,8 @@ pub(super) struct Present {
     #[serde(rename = "type")]
     pub ty: Resolved,
     pub identity: bool,
-    /// Whether a primary key or the replica identity keeps it NOT NULL.
-    pub in_key: bool,
+    /// The indexes that keep it NOT NULL: a primary key, or the replica identity.
+    pub keys: Vec<Name>,
     /// What generates it.
     pub expression: Option<String>,
     is_virtual: bool,
@@ -116,8 +116,8 @@ impl Work<'_> {
         let sql = format!(
             "SELECT a.attidentity <> '' AS identity, a.attgenerated = 'v' AS is_virtual,
                  (SELECT ({RESOLVED}) FROM (VALUES (a.atttypid, a.atttypmod, a.attcollation)) given(type, typmod, coll)) AS type,
-                 EXISTS (SELECT FROM pg_index WHERE indrelid = a.attrelid AND (indisprimary OR indisreplident)
-                         AND a.attnum = ANY (indkey[0:indnkeyatts - 1])) AS in_key,
+                 ARRAY(SELECT relname FROM pg_index JOIN pg_class x ON x.oid = indexrelid WHERE indrelid = a.attrelid
+                       AND (indisprimary OR indisreplident) AND a.attnum = ANY (indkey[0:indnkeyatts - 1])) AS keys,
                  (SELECT pg_get_expr(adbin, adrelid) FROM pg_attrdef
                   WHERE adrelid = a.attrelid AND adnum = a.attnum AND a.attgenerated <> '') AS expression,
                  ARRAY(SELECT g.attname FROM pg_attribute g JOIN pg_attrdef ad ON adrelid = g.attrelid AND adnum = g.attnum
@@ -224,6 +224,9 @@ impl Work<'_> {
         let Some(present) = self.present(name).await? else {
             return Ok(());
         };
+        for key in &present.keys {
+            self.drop_named(&self.name.clone(), key).await?;
+        }
         let column = quote_ident(name);
         let source = if present.identity {
             "IDENTITY"

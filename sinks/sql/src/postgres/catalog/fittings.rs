@@ -143,7 +143,7 @@ impl Work<'_> {
             return Ok(());
         };
         let action = match fitting.kind {
-            FittingKind::NotNull if present.identity || present.in_key => return Ok(()),
+            FittingKind::NotNull if present.identity || !present.keys.is_empty() => return Ok(()),
             FittingKind::AutoIncrement if present.identity => "DROP IDENTITY",
             FittingKind::Default(_) | FittingKind::AutoIncrement
                 if present.identity || present.expression.is_some() =>

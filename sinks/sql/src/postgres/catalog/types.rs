@@ -38,8 +38,9 @@ impl Resolved {
         let scalar = match self.scalar {
             16 => Holds::Bool,
             17 => Holds::Bytes { most: None },
-            // "char" and name.
-            18 => limited(None, Some(1)),
+            // "char" keeps one byte of any text, and yet prints some bytes as four characters.
+            18 => Holds::Other { rounds: true },
+            // name
             19 => limited(None, Some(63)),
             20 => Holds::int(64),
             21 => Holds::int(16),
