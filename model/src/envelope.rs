@@ -164,7 +164,7 @@ impl Envelope {
                 committed_ms: event.committed_ms,
                 copied: event.copied,
                 moved,
-                superseded: false,
+                ..Origin::default()
             },
         }
     }

@@ -30,5 +30,5 @@ pub use journal::Journal;
 pub use plumbing::{lock, now_ms};
 pub use record::{Header, Origin, Record, Shape};
 pub use schema::{Field, Name, Schema, Type, Width};
-pub use table::{Table, TableFilter, TableName};
+pub use table::{Basis, Table, TableFilter, TableName};
 pub use value::{Codec, Value};

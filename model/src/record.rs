@@ -47,4 +47,6 @@ pub struct Origin {
     /// Whether the source knows that the row is deleted or moved later on. A sink that lacks the row
     /// may then ignore an update that has absent values.
     pub superseded: bool,
+    /// Whether it is from a topic with one partition, where order holds across keys too.
+    pub one_partition: bool,
 }

@@ -46,6 +46,22 @@ pub struct Table {
     /// Set if the sink [mirrors](crate::sink::Capabilities::mirrors) and the table still exists.
     /// It is today's, even where `columns` are those of an earlier change.
     pub design: Option<Arc<Design>>,
+    pub basis: Basis,
+}
+
+/// How much is known of a [`Table`]. Records from a topic may tell little, most of all just after
+/// a start, and then the sink knows better from what it has written before.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Basis {
+    /// A catalog or a schema gives its columns.
+    #[default]
+    Declared,
+    /// Its columns are the fields that have had a value since the start; a truncate may have none.
+    /// So in a new row, any other column that earlier records have filled is NULL.
+    Inferred,
+    /// Only a tombstone was seen. Its topic is right, and the values of its key. Its name, and the
+    /// key's names and types, are guesses: it is whichever table that topic has filled, if any.
+    Guessed,
 }
 
 impl Table {
@@ -59,6 +75,7 @@ impl Table {
             columns,
             key,
             design: None,
+            basis: Basis::Declared,
         }
     }
 }

@@ -72,8 +72,9 @@ pub fn moment(count: i64, unit: Unit, zoned: bool, arena: &Arena) -> Value<'_> {
     }
 }
 
+/// The text of a moment that the model cannot hold, `nanos` after 1970.
 #[cold]
-fn odd_moment(nanos: i128, zoned: bool, arena: &Arena) -> Value<'_> {
+pub fn odd_moment(nanos: i128, zoned: bool, arena: &Arena) -> Value<'_> {
     let time = clock(nanos.rem_euclid(NANOS_PER_DAY), arena);
     let rest = format!(" {time}{}", if zoned { "+00" } else { "" });
     far_day(nanos.div_euclid(NANOS_PER_DAY) as i64, &rest, arena)

@@ -5,10 +5,10 @@ use std::sync::Arc;
 
 use regex::{Regex, RegexBuilder};
 use rowtide_model::settings::Setting;
-use rowtide_model::transform::{Next, Step, Transform};
-use rowtide_model::{Arena, Error, Field, Record, Result, Shape, Value};
+use rowtide_model::{Error, Field, Result, Shape};
 
-use crate::rows::{self, Place, Side};
+use crate::hide::{Rule, Verdict};
+use crate::rows::{Scope, Side};
 
 #[derive(Clone, Debug)]
 pub(crate) struct Pattern {
@@ -52,75 +52,39 @@ impl ColumnFilter {
             includes: false,
         }
     }
+}
 
-    fn keeps(&self, shape: &Shape, column: &Field) -> Result<bool> {
+impl Rule for ColumnFilter {
+    fn side(&self) -> Side {
+        Side::Value
+    }
+
+    fn verdict(&self, scope: &Scope, column: &Field) -> Result<Verdict> {
         let mut named = column.clone();
         if self.includes {
             named.possible_names.clear();
         }
-        let names = rows::spellings(shape, &named);
+        let names = scope.spellings(&named);
         let matches = |pattern: &&Pattern| names.iter().any(|name| pattern.whole.is_match(name));
         let matching = self.patterns.iter().find(matches);
-        match (matching, rows::is_in_key(shape, column)) {
+        match (matching, scope.is_in_key(column)) {
             (Some(pattern), true) if !self.includes => Err(Error::usage(format!(
                 "cannot exclude {}: it is part of the key, and would stay in the record's key",
-                rows::full_name(shape, column)
+                scope.full_name(column)
             ))
             .help(format!(
                 "narrow `{}` in column.exclude.list, or leave the table out with --tables",
                 pattern.text
             ))),
-            (_, in_key) => Ok(in_key || matching.is_some() == self.includes),
+            (_, in_key) if in_key || matching.is_some() == self.includes => Ok(Verdict::Keep),
+            _ => Ok(Verdict::Remove),
         }
     }
-}
 
-impl Transform for ColumnFilter {
-    fn bind(&self, input: &Arc<Shape>) -> Result<Option<Box<dyn Step>>> {
-        let Some((place, row)) = Side::Value.rows(input) else {
-            return Ok(None);
-        };
-        let mut kept = Vec::new();
-        for (index, column) in row.fields().iter().enumerate() {
-            if self.keeps(input, column)? {
-                kept.push(index);
-            }
-        }
-        if kept.len() == row.fields().len() {
-            return Ok(None);
-        }
-        let row = row.with_fields(kept.iter().map(|&index| row.fields()[index].clone()));
-        let shape = place.reshape(input, row);
-        Ok(Some(Box::new(Projection { shape, place, kept })))
-    }
-
-    fn review(&self, inputs: &[Arc<Shape>]) -> Result<()> {
+    fn require_matches(&self, inputs: &[Arc<Shape>]) -> Result<()> {
         self.patterns.iter().try_for_each(|pattern| {
             let matches = |name: &str| pattern.whole.is_match(name);
             Side::Value.require_match(inputs, "the column filter", &pattern.text, matches)
-        })?;
-        inputs
-            .iter()
-            .try_for_each(|shape| self.bind(shape).map(drop))
-    }
-}
-
-struct Projection {
-    shape: Arc<Shape>,
-    place: Place,
-    kept: Vec<usize>,
-}
-
-impl Step for Projection {
-    fn apply(&self, record: Record<'_>, arena: &Arena, next: Next<'_>) -> Result<()> {
-        let record = self.place.rewrite(record, arena, |row| {
-            let row = rows::members(row)?;
-            let kept = self.kept.iter().map(|&index| row[index]);
-            Ok(Value::Struct(arena.alloc_slice_fill_iter(kept)))
-        })?;
-        next(Record {
-            shape: &self.shape,
-            ..record
         })
     }
 }

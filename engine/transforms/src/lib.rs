@@ -2,9 +2,13 @@
 //!
 //! Each resolves names once for a shape, and then allocates only in the row's arena.
 
+mod changes;
 mod columns;
+mod content;
 mod destination;
+mod hide;
 mod mask;
+mod memo;
 mod named;
 mod rows;
 mod skip;
@@ -18,8 +22,10 @@ use rowtide_model::settings::{Definition, Reader};
 use rowtide_model::transform::Transform;
 use rowtide_model::{Op, settings};
 
+pub use changes::as_changes;
 use columns::{ColumnFilter, Pattern};
 use destination::Template;
+use hide::Hide;
 use skip::Skip;
 
 settings! {
@@ -48,8 +54,8 @@ pub fn chain(reader: &mut Reader<'_>) -> Vec<Arc<dyn Transform>> {
     }
     match (config.include.is_empty(), config.exclude.is_empty()) {
         (true, true) => {}
-        (false, true) => chain.push(Arc::new(ColumnFilter::including(config.include))),
-        (true, false) => chain.push(Arc::new(ColumnFilter::excluding(config.exclude))),
+        (false, true) => chain.push(Hide::by(ColumnFilter::including(config.include))),
+        (true, false) => chain.push(Hide::by(ColumnFilter::excluding(config.exclude))),
         (false, false) => reader.refuse(
             "column.exclude.list",
             "it cannot be combined with `column.include.list`",
@@ -62,10 +68,15 @@ pub fn chain(reader: &mut Reader<'_>) -> Vec<Arc<dyn Transform>> {
 
 /// The rows of the reference page.
 pub fn definitions() -> Vec<Definition> {
-    [Config::DEFINITIONS, named::DEFINITIONS].concat()
+    [
+        Config::DEFINITIONS,
+        named::DEFINITIONS,
+        changes::Config::DEFINITIONS,
+    ]
+    .concat()
 }
 
 /// Whether a setting belongs to a transform, and so decides what the output looks like.
 pub fn shapes_output(key: &str) -> bool {
-    key.starts_with("transforms.") || Config::DEFINITIONS.iter().any(|known| known.key == key)
+    key.starts_with("transforms.") || definitions().iter().any(|known| known.key == key)
 }

@@ -3,7 +3,13 @@
 use std::sync::Arc;
 
 use rowtide_model::settings::nearest;
-use rowtide_model::{Arena, Error, Field, Record, Result, Schema, Shape, Type, Value, part};
+use rowtide_model::{
+    Arena, Error, Field, Name, Record, Result, Schema, Shape, TableName, Type, Value, part,
+};
+use rowtide_schemas::avro_name;
+
+/// The `Table::system` of records that name no table.
+pub(crate) const KAFKA: &str = "kafka";
 
 /// The half of a record that a transform works on.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -13,7 +19,7 @@ pub(crate) enum Side {
 }
 
 /// Where the rows of one shape are.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Place {
     Key,
     Value,
@@ -44,8 +50,9 @@ impl Side {
     ) -> Result<()> {
         let mut names = Vec::new();
         for shape in shapes {
+            let scope = Scope::of(shape);
             for column in self.columns(shape) {
-                names.extend(spellings(shape, column));
+                names.extend(scope.spellings(column));
             }
         }
         // A document may have any field.
@@ -119,33 +126,75 @@ pub(crate) fn members(row: Value<'_>) -> Result<&[Value<'_>]> {
         .ok_or_else(|| Error::bad_record("a value is not the struct that its schema describes"))
 }
 
-/// What may stand before a column's name: nothing, `table.` or `schema.table.`, under every name that
-/// the table has had.
-pub(crate) fn qualifiers(shape: &Shape) -> Vec<String> {
-    let names = shape
-        .table
-        .iter()
-        .flat_map(|table| table.former_names.iter().chain([&table.name]));
-    let qualified = names.flat_map(|name| [format!("{}.", name.table), format!("{name}.")]);
-    std::iter::once(String::new()).chain(qualified).collect()
+/// Whether a key's field is `column`. Our Avro key schemas have only the names that Avro allows.
+pub(crate) fn is_same_column(in_key: &str, column: &str) -> bool {
+    in_key == column || in_key == avro_name(column)
 }
 
-/// Every way to write a column, under every name that it has had.
-pub(crate) fn spellings(shape: &Shape, column: &Field) -> Vec<String> {
-    let mut spellings = Vec::new();
-    for qualifier in qualifiers(shape) {
-        spellings.extend(column.names().map(|name| format!("{qualifier}{name}")));
+/// What the columns of some rows belong to.
+pub(crate) struct Scope {
+    /// What may stand before a column's name: nothing, `table.` or `schema.table.`, under every
+    /// name that the table has had. The last is the present one in full.
+    qualifiers: Vec<String>,
+    key: Vec<Name>,
+}
+
+impl Scope {
+    pub fn of(shape: &Shape) -> Self {
+        let key = Side::Key.columns(shape).iter();
+        let mut scope = Self {
+            qualifiers: vec![String::new()],
+            key: key.map(|field| field.name.clone()).collect(),
+        };
+        if let Some(table) = &shape.table {
+            for name in table.former_names.iter().chain([&table.name]) {
+                scope.add(name, *table.system == *KAFKA);
+            }
+        }
+        scope
     }
-    spellings
-}
 
-/// A column's name for messages.
-pub(crate) fn full_name(shape: &Shape, column: &Field) -> String {
-    let qualifier = qualifiers(shape).pop().unwrap_or_default();
-    format!("{qualifier}{}", column.name)
-}
+    /// For a shape with no table.
+    pub fn named(shape: &Shape, name: &TableName, is_topic: bool) -> Self {
+        let mut scope = Self::of(shape);
+        scope.add(name, is_topic);
+        scope
+    }
 
-pub(crate) fn is_in_key(shape: &Shape, column: &Field) -> bool {
-    let mut key = Side::Key.columns(shape).iter();
-    key.any(|member| member.name == column.name)
+    pub fn with_key<'n>(mut self, names: impl Iterator<Item = &'n str>) -> Self {
+        self.key.extend(names.map(Name::from));
+        self
+    }
+
+    fn add(&mut self, name: &TableName, is_topic: bool) {
+        let TableName { db, table, .. } = name;
+        self.qualifiers.push(format!("{table}."));
+        if is_topic {
+            // A topic has its table's schema before the last dot, or leaves out `public`.
+            let schemas = db.rsplit('.').take(1).chain(["public"]);
+            (self.qualifiers).extend(schemas.map(|schema| format!("{schema}.{table}.")));
+        }
+        self.qualifiers.push(format!("{name}."));
+    }
+
+    /// Every way to write a column, under every name that it has had.
+    pub fn spellings(&self, column: &Field) -> Vec<String> {
+        let mut spellings = Vec::new();
+        for qualifier in &self.qualifiers {
+            spellings.extend(column.names().map(|name| format!("{qualifier}{name}")));
+        }
+        spellings
+    }
+
+    /// A column's name for messages.
+    pub fn full_name(&self, column: &Field) -> String {
+        let qualifier = self.qualifiers.last().map_or("", String::as_str);
+        format!("{qualifier}{}", column.name)
+    }
+
+    pub fn is_in_key(&self, column: &Field) -> bool {
+        self.key
+            .iter()
+            .any(|name| is_same_column(name, &column.name))
+    }
 }

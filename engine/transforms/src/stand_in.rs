@@ -1,7 +1,7 @@
 //! What a mask writes in place of a value. Null and absent hide nothing, and stay as they are.
 
-use num_bigint::BigInt;
 use rowtide_model::{Arena, Error, Result, Type, Value, Width};
+use rowtide_schemas::{decimal, json};
 
 const NIL_UUID: &str = "00000000-0000-0000-0000-000000000000";
 
@@ -53,11 +53,11 @@ impl StandIn {
             Type::Float32 => Value::Float32(text.parse().ok().filter(|n: &f32| n.is_finite())?),
             Type::Float64 => Value::Float64(text.parse().ok().filter(|n: &f64| n.is_finite())?),
             Type::Decimal { precision, scale } => {
-                let unscaled = unscaled(text, scale)?;
+                let unscaled = decimal::unscaled(text, scale as i32)?;
                 let fits = unscaled.magnitude().to_string().len() <= precision as usize;
                 return fits.then(|| Self::Decimal(unscaled.to_signed_bytes_be(), scale));
             }
-            Type::Numeric => return text_if(digits(text).is_some() && is_json(text)),
+            Type::Numeric => return text_if(is_plain_number(text)),
             Type::Text => return text_if(true),
             Type::Json => return text_if(is_json(text)),
             Type::Uuid => {
@@ -72,12 +72,14 @@ impl StandIn {
     }
 
     #[inline]
-    pub fn cover<'a>(&'a self, value: Value<'a>, arena: &'a Arena) -> Result<Value<'a>> {
+    pub fn cover<'a>(&self, value: Value<'a>, arena: &'a Arena) -> Result<Value<'a>> {
         Ok(match self {
             _ if value.is_missing() => value,
             Self::Fixed(fixed) => *fixed,
-            Self::Text(text) => Value::Text(text),
-            Self::Decimal(unscaled, scale) => Value::Decimal(unscaled, *scale),
+            Self::Text(text) => Value::Text(arena.alloc_str(text)),
+            Self::Decimal(unscaled, scale) => {
+                Value::Decimal(arena.alloc_slice_copy(unscaled), *scale)
+            }
             Self::Members(stand_ins) => {
                 // With no members to go by, as in a verbatim value, each counts as present.
                 let old = |index| value.members().map_or(value, |members| members[index]);
@@ -109,16 +111,19 @@ impl ByValue {
         }))
     }
 
-    pub fn cover<'a>(&'a self, value: Value<'a>, arena: &'a Arena) -> Result<Value<'a>> {
+    pub fn cover<'a>(&self, value: Value<'a>, arena: &'a Arena) -> Result<Value<'a>> {
         let Some(with) = &self.0 else {
             return zero_like(value, arena);
         };
         let replaced = match value {
             Value::Absent | Value::Null => Some(value),
-            Value::Text(_) | Value::Verbatim(_) => Some(Value::Text(&with.text)),
+            Value::Text(_) | Value::Verbatim(_) => Some(Value::Text(arena.alloc_str(&with.text))),
             Value::Bool(_) => with.bool.map(Value::Bool),
             Value::Int(_) | Value::Decimal(..) => with.int.map(Value::Int),
             Value::Float32(_) | Value::Float64(_) => with.float.map(Value::Float64),
+            Value::Wire(codec, _) if *codec == json::NUMBER => {
+                (with.int.map(Value::Int)).or(with.float.map(Value::Float64))
+            }
             Value::Wire(codec, bytes) => return self.cover((codec.decode)(bytes, arena)?, arena),
             _ => None,
         };
@@ -148,6 +153,7 @@ fn zero_like<'a>(value: Value<'a>, arena: &'a Arena) -> Result<Value<'a>> {
         Value::Instant(_) => Value::Instant(0),
         Value::List(_) => Value::List(&[]),
         Value::Map(_) | Value::Struct(_) => Value::Map(&[]),
+        Value::Wire(codec, _) if *codec == json::NUMBER => Value::Int(0),
         Value::Wire(codec, bytes) => zero_like((codec.decode)(bytes, arena)?, arena)?,
     })
 }
@@ -156,17 +162,7 @@ fn is_json(text: &str) -> bool {
     serde_json::from_str::<&serde_json::value::RawValue>(text).is_ok()
 }
 
-/// What stands before and after the point of a plain decimal number.
-fn digits(text: &str) -> Option<(&str, &str)> {
-    let (whole, fraction) = text.split_once('.').unwrap_or((text, "0"));
-    let plain = |part: &str| !part.is_empty() && part.bytes().all(|byte| byte.is_ascii_digit());
-    (plain(whole.strip_prefix('-').unwrap_or(whole)) && plain(fraction))
-        .then(|| (whole, fraction.trim_end_matches('0')))
-}
-
-/// `None` if the number would have to be rounded.
-fn unscaled(text: &str, scale: u32) -> Option<BigInt> {
-    let (whole, fraction) = digits(text)?;
-    let padding = "0".repeat((scale as usize).checked_sub(fraction.len())?);
-    format!("{whole}{fraction}{padding}").parse().ok()
+fn is_plain_number(text: &str) -> bool {
+    let is_plain = |byte: u8| byte.is_ascii_digit() || b"-.".contains(&byte);
+    text.bytes().all(is_plain) && is_json(text)
 }

@@ -248,6 +248,7 @@ impl Facts {
             columns: self.columns.iter().map(ColumnFacts::field).collect(),
             key: self.key.iter().filter_map(place).collect(),
             design,
+            basis: Default::default(),
         }
     }
 

@@ -9,6 +9,9 @@ use rowtide_model::{
 
 use super::*;
 
+mod changes;
+mod topics;
+
 /// Settings are written `key=value`, with spaces between.
 fn build(settings: &str) -> Result<Vec<Arc<dyn Transform>>> {
     let pairs = settings.split(' ').filter_map(|pair| pair.split_once('='));
@@ -287,9 +290,9 @@ fn a_mask_looks_inside_a_document() {
 }
 
 #[test]
-fn a_schemaless_record_passes_the_other_transforms() {
+fn a_record_with_no_operation_and_no_table_is_neither_skipped_nor_routed() {
     let document = plain(Type::Any, Value::Wire(&CODEC, b"map"));
-    let settings = "skipped.operations=c column.include.list=n destination=[table]";
+    let settings = "skipped.operations=c destination=[table]";
     expect(settings, document, |out| {
         assert_eq!((out.topic, out.value), (document.topic, document.value));
     });
