@@ -20,8 +20,10 @@ const BATCH: usize = 1024;
 
 const TUNING: &[(&str, &str)] = &[
     ("check.crcs", "true"),
-    // Memory is the queue and one fetch from each broker, which may expand tenfold.
-    ("fetch.max.bytes", "1048576"),
+    // Memory is the queue and one fetch from each broker, which may expand a hundredfold.
+    ("fetch.max.bytes", "262144"),
+    // librdkafka wants it no higher than that, and limits no record by it.
+    ("message.max.bytes", "262144"),
     ("queued.min.messages", "20000"),
     ("queued.max.messages.kbytes", "8192"),
     // A full queue is looked at again this soon. The default of a second would let it run dry.

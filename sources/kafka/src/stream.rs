@@ -26,7 +26,7 @@ use crate::truncate::{Marker, Release};
 /// The longest time between two boundaries.
 const TICK: Duration = Duration::from_millis(200);
 /// So many bytes with no pause between them are part of a backlog, whose next fetch is under way.
-const BURST_BYTES: usize = 256 << 10;
+const BURST_BYTES: usize = 64 << 10;
 /// How long that fetch is waited for, before we take it that we have caught up.
 const NEXT_FETCH: Duration = Duration::from_millis(30);
 

@@ -34,6 +34,8 @@ pub trait Source: Send + Sync + Sized + 'static {
     const DELETES: bool;
     /// Whether it reports each write, and not just the latest state of a row.
     const EVERY_CHANGE: bool;
+    /// Whether it copies tables. Otherwise its log has every row, from the first.
+    const COPIES: bool = true;
 
     /// An empty database of its own.
     fn create() -> Self;

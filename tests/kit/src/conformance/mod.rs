@@ -15,6 +15,8 @@
 //! | `fences` | a sink that the later of two instances takes over |
 //! | `locks` | a sink that refuses the later of two instances |
 //!
+//! A source without [`Source::COPIES`] has `no_copies,` before the list.
+//!
 //! `ROWTIDE_TEST_SEED` picks other random writes and kills, and `ROWTIDE_TEST_KILLS` more kills.
 
 mod audit;
@@ -33,19 +35,26 @@ pub use crate::conformance_suite as suite;
 #[macro_export]
 macro_rules! conformance_suite {
     ($name:ident: $source:ty => $sink:ty, $binary:ident, [$($capability:ident),*]) => {
+        $crate::conformance_suite!($name: $source => $sink, $binary, no_copies, [copies $(, $capability)*]);
+    };
+    ($name:ident: $source:ty => $sink:ty, $binary:ident, no_copies, [$($capability:ident),*]) => {
         mod $name {
             use super::*;
 
             $crate::conformance_suite!(@tests $source, $sink, $binary:
                 copies_under_writes
-                rt3_resumes_after_a_kill_in_the_copy
                 resumes_after_a_kill_in_the_stream
                 rt1_survives_random_kills_under_load
                 rt8_copies_a_table_added_later
-                recopies_while_other_tables_stream
             );
             $($crate::conformance_suite!(@$capability $source, $sink, $binary);)*
         }
+    };
+    (@copies $($pair:tt)*) => {
+        $crate::conformance_suite!(@tests $($pair)*:
+            rt3_resumes_after_a_kill_in_the_copy
+            recopies_while_other_tables_stream
+        );
     };
     (@acknowledges $($pair:tt)*) => {
         $crate::conformance_suite!(@tests $($pair)*:

@@ -55,7 +55,7 @@ fn kill_at_random<S: Source, K: Sink>(mut trial: Trial<S, K>, link: fn(&K) -> Op
     trial.start_writing();
     while in_copy + in_stream < kills {
         // Three in a row, so that a copy is also cut short after it has resumed.
-        if (in_copy + in_stream) % 7 < 3 {
+        if S::COPIES && (in_copy + in_stream) % 7 < 3 {
             in_copy += u64::from(kill_in_copy(&mut trial, random.usize(1..MANY / 4)));
         } else {
             let mut running = trial.stream();
@@ -116,7 +116,9 @@ pub fn rt8_copies_a_table_added_later<S: Source, K: Sink>(binary: &str) {
     trial.load().add_table(&*trial.source, later, MANY / 4);
     let probe = &trial.probe;
     probe.wait_until(&mut running, "the new table", || {
-        probe.metric("changes_total", later.name) > 0.0 && probe.phase() == "streaming"
+        // Only tables that can be copied have metrics of their own.
+        let arrived = !S::COPIES || probe.metric("changes_total", later.name) > 0.0;
+        arrived && probe.phase() == "streaming"
     });
     trial.load().follow();
     trial.await_changes(&mut running, 50);
