@@ -1,4 +1,6 @@
-//! `cargo xtask demo`: the main job on throwaway servers, with the events read back from Kafka.
+//! `cargo xtask demo`: the main jobs on throwaway servers, read back from Kafka and a replica.
+
+mod replica;
 
 use std::thread;
 
@@ -8,7 +10,9 @@ use rowtide_kit::servers::{Kafka, Postgres, free_port};
 use rowtide_kit::{Broker, Database, Event, Rowtide, Running, Topic};
 use serde_json::Value;
 
-/// Streams a small shop database into a throwaway Kafka, and shows the events.
+use crate::replica::Replica;
+
+/// Streams a small shop database into a throwaway Kafka and a Postgres replica, and shows both.
 #[derive(Parser)]
 #[command(bin_name = "cargo xtask demo")]
 struct Args {
@@ -76,7 +80,7 @@ fn main() -> Result<()> {
     let command = ["run", &db.url(), &kafka.url(), "--listen", &address];
     println!("\n$ rowtide {}", command.join(" "));
     let binary = std::env::current_exe()?.with_file_name("rowtide");
-    let mut rowtide = Rowtide::new(binary).quiet().args(command).spawn();
+    let mut rowtide = Rowtide::new(&binary).quiet().args(command).spawn();
 
     println!("\nFirst it copies every table. This is the Avro in Kafka, decoded:");
     let broker = Broker::at(&kafka.url());
@@ -125,17 +129,18 @@ fn main() -> Result<()> {
         println!("  {field}");
     }
 
+    let replica = Replica::show(&postgres, &db, &binary)?;
+
     if !args.keep {
         println!("\nCleaning up. To play with it yourself: cargo xtask demo --keep");
         rowtide.terminate();
+        replica.rowtide.terminate();
         return Ok(());
     }
     println!("\nIt is all yours. Changes to these tables show here, and Ctrl-C cleans up.");
-    println!(
-        "  SQL       {} {}",
-        postgres.bin_dir().join("psql").display(),
-        db.url()
-    );
+    let psql = postgres.bin_dir().join("psql");
+    println!("  SQL       {} {}", psql.display(), db.url());
+    println!("  Replica   {} {}", psql.display(), replica.db.url());
     println!("  Kafka     {}", broker.address());
     println!("  Schemas   {registry}/subjects");
     println!("  Metrics   {registry}/metrics");
