@@ -15,12 +15,13 @@ use rowtide_servers::{Kafka, Postgres};
 const USAGE: &str = "\
 usage: cargo xtask COMMAND
 
-  demo [--keep]     stream a small shop database into a throwaway Kafka
+  demo [--keep]     stream a small shop database into a throwaway Kafka and a replica
   test [FILTER]     format, lints, unit tests and tests against real servers;
                     with FILTER, only the tests whose names contain it
   check             format and lints
   bless [FILTER]    regenerate snapshots and docs; read the diff
-  bench [ARGS]      measure Rowtide beside Debezium; see `cargo xtask bench --help`
+  bench [ARGS]      measure Rowtide beside Debezium and the databases' own tools;
+                    `cargo xtask bench --help` lists the scenarios
   servers           start a Postgres and a Kafka, until Ctrl-C
 
 Servers are installed on first use. ROWTIDE_CACHE chooses the folder.";

@@ -1,4 +1,4 @@
-//! The servers and the contenders that every scenario shares.
+//! The servers and the contenders that the scenarios into Kafka share.
 
 use std::path::PathBuf;
 use std::sync::OnceLock;
@@ -51,11 +51,7 @@ impl Bench {
 
     /// A database with the reference table, holding `rows` rows.
     pub fn orders(&self, rows: u64) -> Database {
-        let db = Database::create_on(&self.postgres);
-        db.sql(ORDERS);
-        db.sql(&format!("CALL load_orders({rows})"));
-        settle(&db);
-        db
+        orders(&self.postgres, rows)
     }
 
     /// `rowtide run` from `source` to the broker, on default settings, unless Rowtide is left out.
@@ -116,6 +112,15 @@ impl Bench {
 
 /// The reference table, and the procedures that fill and change it.
 pub const ORDERS: &str = include_str!("../../workloads/postgres-orders.sql");
+
+/// A database on `server` with the reference table, holding `rows` rows.
+pub fn orders(server: &Postgres, rows: u64) -> Database {
+    let db = Database::create_on(server);
+    db.sql(ORDERS);
+    db.sql(&format!("CALL load_orders({rows})"));
+    settle(&db);
+    db
+}
 
 /// Does now the writing that would otherwise fall to the first reader: hint bits, dirty pages.
 pub fn settle(db: &Database) {

@@ -1,4 +1,4 @@
-//! `cargo xtask bench`: Rowtide beside Debezium, on the same servers and the same work.
+//! `cargo xtask bench`: Rowtide beside its peers, on the same servers and the same work.
 //!
 //! Only one of the two runs at a time. While it does, the harness reads a few counters and nothing
 //! else: records are decoded afterwards, and a figure is reported only if they match the database.
@@ -8,6 +8,7 @@ mod debezium;
 mod idle;
 mod latency;
 mod ledger;
+mod replica;
 mod report;
 mod shapes;
 mod throughput;
@@ -19,19 +20,23 @@ use std::path::PathBuf;
 use anyhow::Result;
 use clap::Parser;
 use clap::builder::PossibleValuesParser;
+use rowtide_kit::servers::Kafka;
 
 use crate::bench::Bench;
+use crate::replica::Site;
 use crate::report::Report;
 
-/// Measures Rowtide beside Debezium, checks what both wrote, and prints a Markdown table.
+/// Measures Rowtide beside its peers, checks what both wrote, and prints Markdown tables.
 #[derive(Parser)]
 #[command(bin_name = "cargo xtask bench")]
 struct Args {
-    /// What to measure. `shapes` is Rowtide alone on unusual work, and stands for all that follow it
+    /// What to measure. Those before `replica-copy` write to Kafka, beside Debezium. The others
+    /// write to a database, beside its own tools. `shapes` and `replica-shapes` are unusual work,
+    /// and each stands for the rest of its group
     #[arg(
         default_values = ["copy", "stream", "idle", "latency"],
         value_parser = PossibleValuesParser::new(
-            ["copy", "stream", "idle", "latency", "shapes"].into_iter().chain(shapes::names())
+            into_kafka_names().chain(replica::names().map(|name| &*name.leak()))
         ),
     )]
     scenarios: Vec<String>,
@@ -40,7 +45,7 @@ struct Args {
     #[arg(long, default_value_t = 2_000_000, value_parser = clap::value_parser!(u64).range(10_000..))]
     rows: u64,
 
-    /// Leave Debezium out
+    /// Leave the peers out
     #[arg(long)]
     no_peer: bool,
 
@@ -58,20 +63,44 @@ struct Args {
     debug: bool,
 }
 
+impl Args {
+    fn wants(&self, name: &str) -> bool {
+        self.scenarios.iter().any(|scenario| scenario == name)
+    }
+}
+
+fn into_kafka_names() -> impl Iterator<Item = &'static str> {
+    let named = ["copy", "stream", "idle", "latency", "shapes"];
+    named.into_iter().chain(shapes::names())
+}
+
 fn main() -> Result<()> {
     let args = Args::parse();
-    let wanted = |name: &str| args.scenarios.iter().any(|scenario| scenario == name);
     let binary = match &args.binary {
         Some(binary) => std::path::absolute(binary)?,
         None => std::env::current_exe()?.with_file_name("rowtide"),
     };
-    let bench = Bench::start(
-        args.rows,
-        (!args.peer_only).then_some(binary),
-        !args.no_peer,
-    )?;
+    let binary = (!args.peer_only).then_some(binary);
+    if into_kafka_names().any(|name| args.wants(name)) {
+        into_kafka(&args, binary.clone())?;
+    }
+    if replica::names().any(|name| args.wants(&name)) {
+        let site = Site::start(args.rows, binary, !args.no_peer)?;
+        let mut report = Report::new("Separate servers for source and target", "Peer");
+        let outcome = replica::measure(&site, &mut report, &|name| args.wants(name));
+        print!("{report}");
+        outcome?;
+    }
+    Ok(())
+}
 
-    let mut report = Report::default();
+fn into_kafka(args: &Args, binary: Option<PathBuf>) -> Result<()> {
+    let wanted = |name: &str| args.wants(name);
+    let bench = Bench::start(args.rows, binary, !args.no_peer)?;
+    let mut report = Report::new(
+        format!("PostgreSQL 18 and Kafka {}", Kafka::VERSION),
+        format!("Debezium {}", debezium::VERSION),
+    );
     let mut measure = || {
         if wanted("copy") {
             throughput::copy(&bench, &mut report)?;

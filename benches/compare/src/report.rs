@@ -2,9 +2,6 @@
 
 use std::fmt;
 
-use rowtide_kit::servers::Kafka;
-
-use crate::debezium;
 use crate::usage::Usage;
 
 /// What Rowtide's figure should be.
@@ -16,6 +13,10 @@ pub enum Goal {
     Fraction(f64),
     /// At most this, whatever the peer's.
     AtMost(f64),
+    /// None is set, and less is better.
+    Low,
+    /// None is set, and more is better.
+    High,
 }
 
 /// One thing, measured for whichever contenders ran.
@@ -34,20 +35,31 @@ impl<T> Pair<T> {
     }
 }
 
-#[derive(Default)]
 pub struct Report {
+    servers: String,
+    peer: String,
     comparisons: Vec<String>,
     shapes: Vec<String>,
 }
 
 impl Report {
+    /// `peer` heads the column of the peer's figures.
+    pub fn new(servers: impl Into<String>, peer: impl Into<String>) -> Self {
+        Self {
+            servers: servers.into(),
+            peer: peer.into(),
+            comparisons: Vec::new(),
+            shapes: Vec::new(),
+        }
+    }
+
     pub fn compare(&mut self, what: &str, unit: &str, figures: Pair<f64>, goal: Goal) {
         let ratio = figures
             .rowtide
             .zip(figures.peer)
             .map(|(ours, theirs)| match goal {
-                Goal::Times(_) => ours / theirs,
-                Goal::Fraction(_) | Goal::AtMost(_) => theirs / ours,
+                Goal::Times(_) | Goal::High => ours / theirs,
+                Goal::Fraction(_) | Goal::AtMost(_) | Goal::Low => theirs / ours,
             });
         let (goal, met) = match goal {
             Goal::Times(factor) | Goal::Fraction(factor) => {
@@ -57,6 +69,7 @@ impl Report {
                 format!("{limit} {unit}"),
                 figures.rowtide.map(|ours| ours <= limit),
             ),
+            Goal::Low | Goal::High => ("-".into(), None),
         };
         let cell = |figure: Option<f64>| {
             figure.map_or("-".into(), |figure| format!("{} {unit}", number(figure)))
@@ -89,17 +102,10 @@ impl Report {
 impl fmt::Display for Report {
     fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
         let cores = std::thread::available_parallelism().map_or(1, usize::from);
-        writeln!(
-            out,
-            "\nPostgreSQL 18 and Kafka {}, all on {cores} cores.",
-            Kafka::VERSION
-        )?;
+        writeln!(out, "\n{}, all on {cores} cores.", self.servers)?;
         if !self.comparisons.is_empty() {
-            let peer = debezium::VERSION;
-            writeln!(
-                out,
-                "\n| | Rowtide | Debezium {peer} | Better by | Goal | Met |"
-            )?;
+            let peer = &self.peer;
+            writeln!(out, "\n| | Rowtide | {peer} | Better by | Goal | Met |")?;
             writeln!(out, "|-|-:|-:|-:|-:|-|\n{}", self.comparisons.join("\n"))?;
         }
         if !self.shapes.is_empty() {

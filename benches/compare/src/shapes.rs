@@ -15,27 +15,28 @@ use crate::report::{Report, count};
 use crate::usage::Usage;
 
 #[derive(Clone, Copy, PartialEq)]
-enum Link {
+pub enum Link {
     Plain,
     Tls,
     /// Through a proxy, which takes CPU of its own.
     Delayed,
 }
 
-struct Shape {
-    name: &'static str,
-    title: String,
-    schema: String,
-    tables: Vec<String>,
+#[derive(Clone)]
+pub struct Shape {
+    pub name: &'static str,
+    pub title: String,
+    pub schema: String,
+    pub tables: Vec<String>,
     /// A PL/pgSQL statement that inserts the rows numbered `low` to `high`.
-    insert: String,
+    pub insert: String,
     /// What the events should hold, as a select list.
-    expected: &'static str,
-    copied: u64,
-    streamed: u64,
-    per_transaction: u64,
-    settings: &'static [(&'static str, &'static str)],
-    link: Link,
+    pub expected: &'static str,
+    pub copied: u64,
+    pub streamed: u64,
+    pub per_transaction: u64,
+    pub settings: &'static [(&'static str, &'static str)],
+    pub link: Link,
 }
 
 pub fn names() -> impl Iterator<Item = &'static str> {
@@ -55,7 +56,7 @@ pub fn small_tables(count: u64) -> String {
         .collect()
 }
 
-fn shapes(rows: u64) -> Vec<Shape> {
+pub fn shapes(rows: u64) -> Vec<Shape> {
     let orders = |name, title: &str, rows| Shape {
         name,
         title: title.into(),
@@ -225,8 +226,8 @@ impl Shape {
         Ok(())
     }
 
-    /// Inserts the rows `first` to `last`, and returns the size of all rows so far, as text.
-    fn fill(&self, db: &Database, first: u64, last: u64) -> u64 {
+    /// Inserts the rows `first` to `last`.
+    pub fn write(&self, db: &Database, first: u64, last: u64) {
         let Self {
             insert,
             per_transaction: step,
@@ -244,7 +245,13 @@ impl Shape {
                  END LOOP;
              END $$"
         ));
+    }
+
+    /// As [`Shape::write`], and returns the size of all rows so far, as text.
+    fn fill(&self, db: &Database, first: u64, last: u64) -> u64 {
+        self.write(db, first, last);
         settle(db);
+        let mut session = db.session();
         let size = |table| {
             session.int(&format!(
                 "SELECT coalesce(sum(octet_length(r::text)), 0) FROM {table} r"

@@ -1,12 +1,14 @@
 //! What a process costs, by the kernel's own counters.
 
 use std::fs;
+use std::process::{Command, Stdio};
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result};
 use nix::sys::resource::{UsageWho, getrusage};
 use nix::sys::time::TimeValLike;
 use rowtide_kit::Rowtide;
+use rowtide_kit::servers::command;
 
 /// The cost of one piece of work.
 #[derive(Clone, Copy)]
@@ -43,6 +45,24 @@ impl Usage {
             peak_mb: peak,
         })
     }
+
+    /// Runs `from | into`. Their memory is not measured.
+    pub fn of_pipe(from: &mut Command, into: &mut Command) -> Result<Self> {
+        let earlier = cpu_of_ended_children()?;
+        let started = Instant::now();
+        let mut writer = from.stdout(Stdio::piped()).spawn()?;
+        let read = command::output(into.stdin(writer.stdout.take().context("no pipe")?));
+        // Our own end of the pipe would keep the writer waiting for a reader that has failed.
+        into.stdin(Stdio::null());
+        let status = writer.wait()?;
+        read?;
+        anyhow::ensure!(status.success(), "{} failed", command::describe(from));
+        Ok(Self {
+            elapsed: started.elapsed(),
+            cpu: cpu_of_ended_children()? - earlier,
+            peak_mb: 0.0,
+        })
+    }
 }
 
 fn cpu_of_ended_children() -> Result<Duration> {
@@ -53,14 +73,46 @@ fn cpu_of_ended_children() -> Result<Duration> {
 
 /// The CPU time of all threads of a running process so far.
 pub fn cpu(process: u32) -> Result<Duration> {
-    let stat = fs::read_to_string(format!("/proc/{process}/stat"))?;
-    let (_, after_name) = stat
-        .rsplit_once(')')
-        .context("/proc/PID/stat has no name")?;
-    // `utime` and `stime`, in hundredths of a second: see proc_pid_stat(5).
-    let times = after_name.split_whitespace().skip(11).take(2);
-    let ticks: u64 = times.map(str::parse::<u64>).sum::<Result<_, _>>()?;
-    Ok(Duration::from_millis(ticks * 10))
+    Ok(Stat::of(process)?.own)
+}
+
+/// The CPU time of a running process and of its children, living or ended.
+pub fn cpu_of_family(process: u32) -> Result<Duration> {
+    let mut living = Duration::ZERO;
+    for entry in fs::read_dir("/proc")? {
+        let id = entry?.file_name().to_string_lossy().parse();
+        let stat = id.ok().and_then(|id| Stat::of(id).ok());
+        living += (stat.filter(|stat| stat.parent == process)).map_or(Duration::ZERO, |it| it.own);
+    }
+    let head = Stat::of(process)?;
+    Ok(head.own + head.ended_children + living)
+}
+
+/// See proc_pid_stat(5).
+struct Stat {
+    parent: u32,
+    own: Duration,
+    ended_children: Duration,
+}
+
+impl Stat {
+    fn of(process: u32) -> Result<Self> {
+        let stat = fs::read_to_string(format!("/proc/{process}/stat"))?;
+        let (_, after_name) = stat
+            .rsplit_once(')')
+            .context("/proc/PID/stat has no name")?;
+        let fields = Vec::from_iter(after_name.split_whitespace());
+        // User and system time, in hundredths of a second.
+        let time = |first: usize| -> Result<Duration> {
+            let ticks = fields[first].parse::<u64>()? + fields[first + 1].parse::<u64>()?;
+            Ok(Duration::from_millis(ticks * 10))
+        };
+        Ok(Self {
+            parent: fields[1].parse()?,
+            own: time(11)?,
+            ended_children: time(13)?,
+        })
+    }
 }
 
 pub fn resident_mb(process: u32) -> Result<f64> {
