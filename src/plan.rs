@@ -48,9 +48,15 @@ impl Plan {
             }
         }
         let config = Config::read(&mut reader);
-        let transforms = rowtide_transforms::chain(&mut reader);
+        let mut transforms = rowtide_transforms::chain(&mut reader);
         let source = source.make(&draft.source, &mut reader);
         let outlet = sink.make(draft.sink.as_deref().unwrap_or_default(), &mut reader);
+        if let (Ok(source), Ok(outlet)) = (&source, &outlet)
+            && outlet.sink.capabilities().tables
+            && !source.has_tables()
+        {
+            transforms.insert(0, rowtide_transforms::as_changes(&mut reader));
+        }
         let read = reader.finish().map_err(|error| locate(&error, &draft));
         let (source, outlet) = match (source, outlet, read) {
             (Ok(source), Ok(outlet), Ok(())) => (source, outlet),

@@ -157,6 +157,11 @@ pub trait Lease: Send + Sync {
     /// lets in more rows, since changes from before and after `targets` may follow.
     async fn prepare(&self, targets: &[Target]) -> Result<Vec<String>>;
 
+    /// Whether [`Lease::finish`] would have nothing to do.
+    async fn is_finished(&self, _targets: &[Target]) -> Result<bool> {
+        Ok(true)
+    }
+
     /// For a sink that mirrors: `targets` are all captured tables, none is being copied, and the
     /// stream has passed the moment at which they were seen. So whatever lets in fewer rows holds
     /// now, such as an index or a constraint. No writer has anything uncommitted meanwhile.

@@ -20,12 +20,20 @@ choice! {
         Starting = "starting",
         /// Some table is being copied. The others stream.
         Copying = "copying",
+        /// The sink builds indexes and constraints, or is about to.
+        Indexing = "indexing",
         Streaming = "streaming",
         Paused = "paused",
         /// Waiting out an outage.
         Retrying = "retrying",
         Failed = "failed",
         Stopped = "stopped",
+    }
+}
+
+impl Phase {
+    fn is_at_work(self) -> bool {
+        matches!(self, Self::Copying | Self::Indexing | Self::Streaming)
     }
 }
 
@@ -147,7 +155,8 @@ impl Monitor {
         let mut copies: Vec<_> = state.copies.values().collect();
         copies.sort_by_key(|(order, _)| *order);
         let copying = state.status.phase == Phase::Copying && !copies.is_empty();
-        let has_work = copying || oldest.is_some();
+        // An index takes as long as it takes.
+        let has_work = copying || (oldest.is_some() && state.status.phase != Phase::Indexing);
         Status {
             stuck: has_work && state.last_progress.elapsed() > STUCK_AFTER,
             lag: Duration::from_millis(
@@ -162,11 +171,9 @@ impl Monitor {
         let mut state = lock(&self.state);
         let earlier = std::mem::replace(&mut state.status.phase, phase);
         state.status.error = None;
-        state.status.started |= matches!(phase, Phase::Copying | Phase::Streaming);
+        state.status.started |= phase.is_at_work();
         // What was waiting in a failed attempt is read again.
-        if !matches!(earlier, Phase::Copying | Phase::Streaming)
-            || matches!(phase, Phase::Paused | Phase::Stopped)
-        {
+        if !earlier.is_at_work() || matches!(phase, Phase::Paused | Phase::Stopped) {
             state.waiting.clear();
         }
         if earlier != phase && phase != Phase::Stopped {
@@ -201,6 +208,19 @@ impl Monitor {
 
     pub fn lag_ended(&self) {
         lock(&self.state).waiting.pop_front();
+    }
+
+    /// Counts the time that `work` takes as lag, since no change is read meanwhile.
+    pub async fn lag_during<T>(&self, work: impl Future<Output = T>) -> T {
+        self.lag_began(now_ms());
+        let outcome = work.await;
+        self.lag_ended();
+        outcome
+    }
+
+    /// What was waiting is read again.
+    pub fn rewind(&self) {
+        lock(&self.state).waiting.clear();
     }
 
     pub fn wrote(&self, bytes: usize) {

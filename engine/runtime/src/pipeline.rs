@@ -132,6 +132,7 @@ async fn supervise(instance: &Arc<Instance>, mut wishes: watch::Receiver<Wish>) 
         match outcome {
             Err(error) if error.asks_to_look_again() => {
                 tracing::debug!("starting over from the last commit: {}", error.message());
+                instance.monitor.rewind();
                 tokio::time::sleep(BEFORE_LOOKING_AGAIN).await;
             }
             Err(error) if error.is_transient() && instance.has_started() => {

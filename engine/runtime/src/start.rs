@@ -213,11 +213,11 @@ impl Instance {
         }
 
         let store = (!spec.temporary).then(|| Remote::new(spec).store());
-        let mut requests = Requests {
+        let requests = Arc::new(Requests {
             store,
             pipeline: spec.name.clone(),
-            seen: lock(&shared.ledger).last_request(),
-        };
+            seen: lock(&shared.ledger).last_request().into(),
+        });
         let requested = requests.poll().await?;
         let recopy_all = requested.iter().any(|notice| {
             matches!(
@@ -255,7 +255,15 @@ impl Instance {
         let mut waiting = watcher::survey(&*opened.log, &shared).await?;
         waiting.extend(requested);
         let (found, notices) = mpsc::unbounded_channel();
-        let mut coordinator = Coordinator::new(opened.log, shared, lane, notices, waiting, stop);
+        let mut coordinator = Coordinator::new(
+            opened.log,
+            shared,
+            lane,
+            requests.clone(),
+            notices,
+            waiting,
+            stop,
+        );
         // Without a first copy, only tables made after the first start are copied: all their rows are news.
         let same_tables = resuming
             && stored

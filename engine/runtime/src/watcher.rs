@@ -20,23 +20,23 @@ pub(crate) enum Notice {
 pub(crate) struct Requests {
     pub store: Option<Arc<dyn Store>>,
     pub pipeline: String,
-    pub seen: u64,
+    pub seen: tokio::sync::Mutex<u64>,
 }
 
 impl Requests {
-    pub async fn poll(&mut self) -> Result<Vec<Notice>> {
+    pub async fn poll(&self) -> Result<Vec<Notice>> {
         let Some(store) = &self.store else {
             return Ok(Vec::new());
         };
-        let mut notices = Vec::new();
-        for (number, request) in store.requests(&self.pipeline, self.seen).await? {
+        let (mut notices, mut seen) = (Vec::new(), self.seen.lock().await);
+        for (number, request) in store.requests(&self.pipeline, *seen).await? {
             let request = serde_json::from_value(request).map_err(|cause| {
                 Error::stop("a stored request cannot be read")
                     .because(cause)
                     .help("run the release of Rowtide that made it")
             })?;
             notices.push(Notice::Request(number, request));
-            self.seen = number;
+            *seen = number;
         }
         Ok(notices)
     }
@@ -73,7 +73,7 @@ pub(crate) async fn pass_counters(
 pub(crate) async fn watch(
     log: Arc<dyn Log>,
     shared: Arc<Shared>,
-    mut requests: Requests,
+    requests: Arc<Requests>,
     interval: Duration,
     notices: mpsc::UnboundedSender<Vec<Notice>>,
 ) -> Result<()> {

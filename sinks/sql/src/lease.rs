@@ -124,6 +124,10 @@ impl Lease for TableLease {
         self.schema.lock().await.prepare(targets).await
     }
 
+    async fn is_finished(&self, targets: &[Target]) -> Result<bool> {
+        self.schema.lock().await.is_finished(targets).await
+    }
+
     async fn finish(&self, targets: &[Target]) -> Result<()> {
         self.schema.lock().await.finish(targets).await
     }

@@ -37,6 +37,7 @@ const PINNED: &[(u32, &str)] = &[
     (0, "standard_conforming_strings = on"),
     (0, "quote_all_identifiers = off"),
     (0, "array_nulls = on"),
+    (0, "xmloption = content"),
     (0, "search_path = ''"),
     (0, "row_security = off"),
     (110_000, "jit = off"),

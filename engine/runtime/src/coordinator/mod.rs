@@ -23,12 +23,13 @@ use crate::monitor::Phase;
 use crate::outbox::{StreamLane, Until};
 use crate::router::Shared;
 use crate::spec::Config;
-use crate::watcher::{self, Notice};
+use crate::watcher::{self, Notice, Requests};
 
 pub(crate) struct Coordinator {
     pub log: Arc<dyn Log>,
     pub shared: Arc<Shared>,
     pub lane: StreamLane,
+    requests: Arc<Requests>,
     notices: mpsc::UnboundedReceiver<Vec<Notice>>,
     /// Notices that were received and must wait until the stream has stopped.
     waiting: Vec<Notice>,
@@ -49,6 +50,7 @@ impl Coordinator {
         log: Arc<dyn Log>,
         shared: Arc<Shared>,
         lane: StreamLane,
+        requests: Arc<Requests>,
         notices: mpsc::UnboundedReceiver<Vec<Notice>>,
         waiting: Vec<Notice>,
         stop: CancellationToken,
@@ -57,6 +59,7 @@ impl Coordinator {
             log,
             shared,
             lane,
+            requests,
             notices,
             waiting,
             envelopes: HashMap::new(),
@@ -101,9 +104,16 @@ impl Coordinator {
                 self.finish_targets().await?;
             }
             if (arrived && self.unfinished.is_none()) || self.log.is_exhausted() {
-                break;
+                // The sink itself may have asked for a copy, with its last commit.
+                self.waiting = self.requests.poll().await?;
+                if self.waiting.is_empty() && self.notices.is_empty() {
+                    break;
+                }
+                continue;
             }
-            self.shared.monitor.enter(Phase::Streaming);
+            if self.unfinished.is_none() || self.shared.monitor.status().phase != Phase::Indexing {
+                self.shared.monitor.enter(Phase::Streaming);
+            }
             self.stream_until_notice(self.unfinished.unwrap_or(goal))
                 .await?;
             arrived = self.has_reached(goal);

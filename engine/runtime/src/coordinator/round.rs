@@ -18,6 +18,7 @@ use rowtide_model::{Arena, Event, Op, Position, Result, lock, now_ms};
 use super::Coordinator;
 use crate::copy::{Job, copy};
 use crate::ledger::{CopyOrder, TableEntry, TableId};
+use crate::monitor::Phase;
 use crate::outbox::Until;
 
 /// How long a table that the sink already follows may be kept from streaming by its own copy.
@@ -75,6 +76,9 @@ impl Coordinator {
         }
         let left = self.wanted_copies();
         if self.shared.capabilities.tables && !self.stop.is_cancelled() {
+            if left.is_empty() && self.shared.capabilities.mirrors {
+                self.shared.monitor.enter(Phase::Indexing);
+            }
             // Changes are about to follow, and a table that was loaded has no index for them yet.
             self.prepare_targets().await?;
         }

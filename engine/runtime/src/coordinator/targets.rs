@@ -12,6 +12,8 @@ use rowtide_model::{Envelope, Error, Event, Position, Result, TableName, lock};
 use super::Coordinator;
 use crate::chain::Chain;
 use crate::ledger::CopyOrder;
+use crate::monitor::Phase;
+use crate::router::Shared;
 use crate::watcher;
 
 impl Coordinator {
@@ -36,14 +38,16 @@ impl Coordinator {
 
     pub async fn prepare_targets(&mut self) -> Result<()> {
         let targets = self.targets()?;
-        if self.shared.capabilities.mirrors && !targets.is_empty() {
+        let Shared { lease, monitor, .. } = &*self.shared;
+        let occupied = monitor.lag_during(lease.prepare(&targets)).await?;
+        self.unfinished = None;
+        if occupied.is_empty() && !lease.is_finished(&targets).await? {
             let seen_by = match self.config().streams() {
                 true => self.log.end().await?,
                 false => Position::default(),
             };
             self.unfinished = Some(seen_by.max(lock(&self.shared.ledger).furthest()));
         }
-        let occupied = self.shared.lease.prepare(&targets).await?;
         match self.config().existing_rows {
             _ if occupied.is_empty() => {}
             ExistingRows::Merge => {}
@@ -84,7 +88,9 @@ impl Coordinator {
     }
 
     pub(super) async fn finish_targets(&mut self) -> Result<()> {
-        self.shared.lease.finish(&self.targets()?).await?;
+        let Shared { lease, monitor, .. } = &*self.shared;
+        monitor.enter(Phase::Indexing);
+        monitor.lag_during(lease.finish(&self.targets()?)).await?;
         self.unfinished = None;
         watcher::pass_counters(&*self.log, &self.shared, &mut Vec::new()).await
     }

@@ -13,9 +13,41 @@ use super::fittings::restoration;
 use super::wanted::{Tense, Wanted};
 use super::{Schema, Work};
 use crate::DroppedColumns;
-use crate::dialect::{Alteration, Fitted};
+use crate::dialect::{Alteration, ColumnPlan, Fitted};
 
 impl Schema {
+    pub async fn is_finished(&mut self, targets: &[Target]) -> Result<bool> {
+        for target in targets {
+            let wanted = self.wanted(target, Tense::Today).await?;
+            if !self.has_finished(&wanted) {
+                return Ok(false);
+            }
+        }
+        Ok(self.suspended.is_empty())
+    }
+
+    fn has_finished(&self, wanted: &Wanted) -> bool {
+        let claim = self.claims.get(&wanted.plan.place);
+        let Some(claim) = claim.filter(|_| wanted.design.is_some()) else {
+            return true;
+        };
+        let drops = self.tenure.config.dropped_columns == DroppedColumns::Drop;
+        let is_current = |built: &Fitted| {
+            wanted
+                .fittings
+                .iter()
+                .any(|now| built.stands_for(now) && built.fitting.version == now.fitting.version)
+        };
+        claim.finished
+            && claim.built.iter().all(is_current)
+            && claim
+                .columns
+                .iter()
+                .all(|kept| !(kept.filled || (kept.retired && drops)))
+            && too_wide(wanted, claim).is_empty()
+            && self.lacking(wanted, |_| true).is_empty()
+    }
+
     pub async fn finish(&mut self, targets: &[Target]) -> Result<()> {
         self.unbind();
         self.locate(targets)?;
@@ -23,8 +55,10 @@ impl Schema {
         let mut referring = Vec::new();
         for target in targets {
             let wanted = self.wanted(target, Tense::Today).await?;
-            if self.claims.contains_key(&wanted.plan.place) {
+            if !self.has_finished(&wanted) {
                 self.finish_table(&wanted).await?;
+            }
+            if self.claims.contains_key(&wanted.plan.place) {
                 referring.extend(
                     wanted
                         .fittings
@@ -108,7 +142,7 @@ impl Schema {
             let retired = claim.columns.extract_if(.., |kept| kept.retired);
             alterations.extend(retired.map(|kept| Alteration::DropColumn(kept.name)));
         }
-        let is_first = !std::mem::replace(&mut claim.finished, true);
+        claim.finished = true;
         self.change(plan, Work::Alter(&alterations), claim).await?;
         self.narrow(wanted).await?;
 
@@ -119,9 +153,6 @@ impl Schema {
         let others = self.lacking(wanted, |fitted| {
             !is_plain(fitted) && !fitted.is_of_column() && fitted.refers_to.is_none()
         });
-        if is_first && plain.len() + others.len() > 0 {
-            tracing::debug!("building the indexes and constraints of {}", plan.place);
-        }
         self.put_on(wanted, plain).await?;
         for other in others {
             self.put_on(wanted, vec![other]).await?;
@@ -132,22 +163,17 @@ impl Schema {
     /// Gives each column the source's type, where it has had a wider one for the sake of older rows.
     async fn narrow(&mut self, wanted: &Wanted) -> Result<()> {
         let (plan, place) = (&wanted.plan, &wanted.plan.place);
-        for (column, kept) in plan.columns.iter().zip(pair(wanted, &self.claims[place])) {
+        for (column, kept, ours) in too_wide(wanted, &self.claims[place]) {
             let mut claim = self.claims[place].clone();
-            let Some(kept) = kept else { continue };
             let name = claim.columns[kept].name.clone();
-            let Some(ours) = claim.columns[kept]
-                .our_type
-                .clone()
-                .filter(|ours| *ours != column.ty.sql)
-            else {
-                continue;
-            };
             let existing = self.describe(place).await?;
             let Some(present) = existing
                 .column(&name)
                 .filter(|present| present.ty.sql == ours)
             else {
+                // The user has given it a type of their own.
+                claim.columns[kept].our_type = None;
+                self.change(plan, Work::Alter(&[]), claim).await?;
                 continue;
             };
             self.make_way(
@@ -234,6 +260,26 @@ impl Schema {
         }
         Ok(())
     }
+}
+
+/// The columns that we have given another type than the source's: each with its place in the claim,
+/// and that type.
+fn too_wide<'a>(wanted: &'a Wanted, claim: &Claim) -> Vec<(&'a ColumnPlan, usize, String)> {
+    let differs = |(column, place): (&'a ColumnPlan, Option<usize>)| {
+        let ours = claim.columns[place?].our_type.as_ref();
+        Some((
+            column,
+            place?,
+            ours.filter(|ours| **ours != column.ty.sql)?.clone(),
+        ))
+    };
+    wanted
+        .plan
+        .columns
+        .iter()
+        .zip(pair(wanted, claim))
+        .filter_map(differs)
+        .collect()
 }
 
 /// Whether the database has refused the DDL itself.

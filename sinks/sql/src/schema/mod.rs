@@ -217,6 +217,7 @@ pub async fn abandon(
     for (_, claim) in state.read::<Claim>(session, CLAIM).await? {
         let place = &claim.place;
         if claim.made
+            && claim.id.is_some()
             && !claim.finished
             && let Some(existing) = session.describe(place).await?
             && !has_rows(dialect, session, place, &existing).await?

@@ -194,7 +194,11 @@ impl Schema {
         let is_new = claim.is_none() || existing.is_none();
         let (mut claim, existing) = match (claim, existing) {
             // Its rows are about to be replaced, and until then no change arrives.
-            (Some(_), Some(_)) if target.stage == Stage::Awaiting && target.replacing => {
+            (Some(_), Some(_))
+                if target.stage == Stage::Awaiting
+                    && target.replacing
+                    && plan.source.design.is_some() =>
+            {
                 return Ok(());
             }
             (Some(claim), Some(existing)) => (claim, existing),
@@ -240,7 +244,8 @@ impl Schema {
             existing = self.describe(place).await?;
         }
         let is_loading = empty && matches!(target.stage, Stage::Awaiting | Stage::Emptying);
-        let waits_for_copy = target.stage == Stage::Awaiting && claim.made && !claim.finished;
+        let waits_for_copy =
+            target.stage == Stage::Awaiting && claim.made && claim.id.is_some() && !claim.finished;
         self.align_key(&wanted, &existing, &mut claim, is_loading || waits_for_copy)
             .await?;
         if is_new && claim.made {

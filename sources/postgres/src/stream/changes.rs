@@ -124,7 +124,7 @@ impl Changes {
             .and_then(|row| self.recent.take(relation, row));
         let is_large =
             relation.recalls_rows() && change.new.is_some_and(|tuple| tuple.size() >= LARGE_ROW);
-        let is_ready = new.is_none_or(|new| is_whole(new) || relation.spares_lookup(old, new));
+        let is_ready = new.is_none_or(|new| is_whole(new) || relation.spares_lookup(new));
 
         if self.queue.is_empty() && is_ready && !(whole_old && relation.computes) {
             if let Some(new) = new.filter(|_| is_large) {

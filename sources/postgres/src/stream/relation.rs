@@ -58,10 +58,8 @@ impl Relation {
 
     /// Whether the sink can do without the values that the log left out of `new`.
     #[inline]
-    pub fn spares_lookup(&self, old: Option<&[Cell<&[u8]>]>, new: &[Cell<&[u8]>]) -> bool {
-        self.absent == Absent::Welcome
-            && self.key().iter().all(|&index| new[index] != Cell::Unsent)
-            && old.is_none_or(|old| !self.moves(old, new))
+    pub fn spares_lookup(&self, new: &[Cell<&[u8]>]) -> bool {
+        self.absent == Absent::Welcome && self.key().iter().all(|&index| new[index] != Cell::Unsent)
     }
 
     /// Whether its large rows are worth keeping, to complete later updates.
