@@ -172,7 +172,7 @@ impl Schema {
         Ok(())
     }
 
-    async fn release_references_to(&mut self, claim: &mut Claim) -> Result<()> {
+    pub(super) async fn release_references_to(&mut self, claim: &mut Claim) -> Result<()> {
         let source = claim.source.clone();
         let refers = |built: &Fitted| matches!(&built.fitting.kind, FittingKind::ForeignKey { table, .. } if *table == source);
         let others = self

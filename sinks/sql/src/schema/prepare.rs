@@ -31,6 +31,9 @@ impl Schema {
                 due.push((target, place));
             }
         }
+        for (target, place) in due.iter().filter(|(target, _)| target.replacing) {
+            self.shed_partitions(target, place).await?;
+        }
         let occupied = self.occupied(&due).await?;
         if !occupied.is_empty() {
             return Ok(occupied);
@@ -139,6 +142,32 @@ impl Schema {
             }
         }
         Ok(occupied)
+    }
+
+    /// A partition that the source has lost keeps its rows, and gives up its name, which it may
+    /// have taken along as a table of its own.
+    async fn shed_partitions(&mut self, target: &Target, place: &Place) -> Result<()> {
+        let claim = self
+            .claim_for(place, &table_of(target)?.0.name)
+            .filter(|claim| claim.like)
+            .cloned();
+        let Some(mut claim) =
+            claim.filter(|_| matches!(target.stage, Stage::Awaiting | Stage::Emptying))
+        else {
+            return Ok(());
+        };
+        if self.session.describe(place).await?.is_none() {
+            return Ok(());
+        }
+        self.furnish(target).await?;
+        self.release_references_to(&mut claim).await?;
+        let plan = self.wanted(target, Tense::Today).await?.plan;
+        self.change(
+            &plan,
+            Work::Alter(&[Alteration::Native { emptying: true }]),
+            claim,
+        )
+        .await
     }
 
     async fn furnish(&mut self, target: &Target) -> Result<()> {

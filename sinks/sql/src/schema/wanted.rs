@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use rowtide_model::design::{Design, Fitting, FittingKind, Literal};
+use rowtide_model::design::{Design, Fitting, FittingKind, Literal, PARTITION_SLOT};
 use rowtide_model::sink::Target;
 use rowtide_model::{Context, Error, Field, Name, Result, Schema, Table, TableName, Type, Width};
 
@@ -257,7 +257,11 @@ fn carried(
             .iter()
             .any(|field| field.name == *name && !field.masked)
     };
-    if !fitting.columns.iter().all(arrives) || !tenure.dialect.carries(fitting, plan.like) {
+    let has_partitions = plan.like && !plan.renamed;
+    if !fitting.columns.iter().all(arrives)
+        || (fitting.slot.starts_with(PARTITION_SLOT) && !has_partitions)
+        || !tenure.dialect.carries(fitting, plan.like)
+    {
         return None;
     }
     let refers_to = match &fitting.kind {
