@@ -1,6 +1,7 @@
 //! How we reach the server, and what our things are called there.
 
 use std::future::Future;
+use std::time::{Duration, Instant};
 
 use rowtide_client_postgres::{Address, Connection, Lsn, Mode, quote_literal};
 use rowtide_model::{Error, Result};
@@ -104,6 +105,45 @@ impl Server {
         tokio::time::timeout(self.config.timeout, work)
             .await
             .unwrap_or_else(|_| Err(self.silence()))
+    }
+
+    /// The log has a commit before other sessions see it. `wanted` names what we are about to read.
+    pub async fn await_visibility(
+        &self,
+        connection: &mut Connection,
+        xids: &[u32],
+        wanted: &str,
+    ) -> Result<()> {
+        let (began, limit) = (Instant::now(), self.config.timeout);
+        loop {
+            let snapshot = self
+                .in_time(connection.rows("SELECT pg_current_snapshot()"))
+                .await?;
+            // It reads `xmin:xmax:running,...`, in 64 bits, of which the stream has the low 32.
+            let numbers = field(&snapshot, 0)?
+                .split([':', ','])
+                .skip(1)
+                .filter(|number| !number.is_empty());
+            let numbers = numbers
+                .map(|number| parse::<u64>(number).map(|xid| xid as u32))
+                .collect::<Result<Vec<_>>>()?;
+            let visible = |xid: &u32| {
+                numbers.split_first().is_some_and(|(next, running)| {
+                    next.wrapping_sub(*xid).cast_signed() > 0 && !running.contains(xid)
+                })
+            };
+            if xids.iter().all(visible) {
+                return Ok(());
+            }
+            if began.elapsed() > limit {
+                return Err(Error::transient(format!(
+                    "a commit in the log is not visible after {limit:?}, so {wanted} cannot be read: \
+                     it probably waits for a synchronous standby"
+                ))
+                .help("bring the standby back, and see that synchronous_standby_names does not match Rowtide"));
+            }
+            tokio::time::sleep(Duration::from_millis(2)).await;
+        }
     }
 
     pub fn silence(&self) -> Error {

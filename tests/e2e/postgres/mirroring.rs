@@ -176,7 +176,7 @@ fn pg1_an_unsent_value_is_looked_up_only_if_the_sink_needs_it() {
     let sent = |absent| reading.stream(absent).unwrap().lines.join("; ");
     assert_eq!(
         sent(Absent::Welcome),
-        "u t 1,1,-; u t 20,0,large; u t 3,1,-; u t 30,1,- superseded; d t 30,-,-"
+        "u t 1,1,-; u t 20,0,-; u t 3,1,-; u t 30,1,-; d t 30,-,-"
     );
     assert_eq!(
         sent(Absent::LastResort),

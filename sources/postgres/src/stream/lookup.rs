@@ -6,7 +6,6 @@
 
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
-use std::time::{Duration, Instant};
 
 use bytes::Bytes;
 use rowtide_client_postgres::{Connection, Reply, quote_ident};
@@ -173,37 +172,9 @@ impl Lookup {
     }
 
     pub async fn await_visibility(&mut self, xids: &[u32]) -> Result<()> {
-        let (began, limit) = (Instant::now(), self.server.config.timeout);
-        loop {
-            let snapshot = self
-                .server
-                .in_time(self.connection.rows("SELECT pg_current_snapshot()"))
-                .await?;
-            // It reads `xmin:xmax:running,...`, in 64 bits, of which the stream has the low 32.
-            let numbers = field(&snapshot, 0)?
-                .split([':', ','])
-                .skip(1)
-                .filter(|number| !number.is_empty());
-            let numbers = numbers
-                .map(|number| parse::<u64>(number).map(|xid| xid as u32))
-                .collect::<Result<Vec<_>>>()?;
-            let visible = |xid: &u32| {
-                numbers.split_first().is_some_and(|(next, running)| {
-                    next.wrapping_sub(*xid).cast_signed() > 0 && !running.contains(xid)
-                })
-            };
-            if xids.iter().all(visible) {
-                return Ok(());
-            }
-            if began.elapsed() > limit {
-                return Err(Error::transient(format!(
-                    "a commit in the log is not visible after {limit:?}, so its large values cannot be read: \
-                     it probably waits for a synchronous standby"
-                ))
-                .help("bring the standby back, and see that synchronous_standby_names does not match Rowtide"));
-            }
-            tokio::time::sleep(Duration::from_millis(2)).await;
-        }
+        self.server
+            .await_visibility(&mut self.connection, xids, "its large values")
+            .await
     }
 
     /// Marks the columns that were dropped after `relation` was bound, and says whether there were any.

@@ -187,7 +187,11 @@ impl Stream<'_> {
                     && relation.has_strange_label(row)
                 {
                     self.changes.forget_rows();
-                    Box::pin(self.relations.explain_label(change.oid, position, row, out)).await?;
+                    Box::pin(
+                        self.relations
+                            .explain_label(change.oid, self.stamp, row, out),
+                    )
+                    .await?;
                     wanted = self.relations.wanted(change.oid, position);
                 }
                 if let Some(relation) = wanted {
@@ -236,7 +240,7 @@ impl Stream<'_> {
         self.stamp.position.ordinal += 1;
         let position = self.stamp.position;
         if self.relations.is_unprepared(oid, position) {
-            Box::pin(self.relations.prepare(oid, position, out)).await?;
+            Box::pin(self.relations.prepare(oid, self.stamp, out)).await?;
         }
         Ok(position)
     }

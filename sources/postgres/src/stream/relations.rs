@@ -8,6 +8,7 @@ use rowtide_model::{Position, Result, TableName};
 use rustc_hash::FxHashMap;
 use tokio::sync::Mutex;
 
+use super::changes::Stamp;
 use super::pgoutput::{Tuple, WireRelation, malformed};
 use super::relation::{Relation, bind, is_as_known};
 use crate::catalog::Oid;
@@ -84,7 +85,7 @@ impl<'a> Relations<'a> {
     pub async fn explain_label(
         &mut self,
         oid: Oid,
-        position: Position,
+        stamp: Stamp,
         row: Tuple<'_>,
         out: &mut dyn Outbox,
     ) -> Result<()> {
@@ -92,8 +93,8 @@ impl<'a> Relations<'a> {
             return Ok(());
         }
         self.tracker.lock().await.catch_up_with(oid).await?;
-        self.prepare(oid, position, out).await?;
-        if let Some(relation) = self.wanted(oid, position)
+        self.prepare(oid, stamp, out).await?;
+        if let Some(relation) = self.wanted(oid, stamp.position)
             && relation.has_strange_label(row)
         {
             let stale = Stale {
@@ -110,7 +111,7 @@ impl<'a> Relations<'a> {
     pub async fn prepare(
         &mut self,
         oid: Oid,
-        position: Position,
+        Stamp { position, xid, .. }: Stamp,
         out: &mut dyn Outbox,
     ) -> Result<()> {
         let entry = self.entries.get_mut(&oid).ok_or_else(malformed)?;
@@ -134,9 +135,8 @@ impl<'a> Relations<'a> {
         let Some(known) = known.filter(|_| window.admits(position)) else {
             return Ok(());
         };
-        if !is_as_known(&entry.wire, known) || is_unseen(known) {
-            tracker.catch_up_with(oid).await?;
-        }
+        let surprising = !is_as_known(&entry.wire, known) || is_unseen(known);
+        tracker.heed(oid, xid, surprising).await?;
 
         let known = tracker.resolve(&name, oid).cloned();
         let window = *entry.window.insert(window_of(known.as_ref(), out));

@@ -4,6 +4,7 @@
 //! A table is reported only once it is published, so any snapshot taken after the report is
 //! followed by all of its changes.
 
+mod cascades;
 mod designs;
 mod learning;
 mod publishing;
@@ -17,6 +18,7 @@ use rowtide_model::design::Design;
 use rowtide_model::source::{Demand, News, Remembered, Stale};
 use rowtide_model::{Envelope, Error, ErrorKind, Finding, Name, Result, Severity, TableName};
 
+use self::cascades::Cascades;
 use self::designs::Surroundings;
 use self::learning::ByOid;
 use self::publishing::breaks_writes;
@@ -70,6 +72,7 @@ pub(crate) struct Tracker {
     surplus: Vec<TableName>,
     has_looked: bool,
     surroundings: Surroundings,
+    cascades: Cascades,
     /// The tables whose design the last look could not read, which stay as we knew them.
     put_off: BTreeMap<Oid, String>,
 }
@@ -116,6 +119,7 @@ impl Tracker {
             surplus: Vec::new(),
             has_looked: false,
             surroundings: Surroundings::default(),
+            cascades: Cascades::default(),
             put_off: BTreeMap::new(),
             connection,
             server,
@@ -163,6 +167,26 @@ impl Tracker {
             }
             outcome => outcome,
         }
+    }
+
+    /// Called when the server describes the table `oid` in transaction `xid`, as it does after DDL.
+    /// Looks at the catalog if the description is `surprising`.
+    pub async fn heed(&mut self, oid: Oid, xid: u32, surprising: bool) -> Result<()> {
+        let cascades = self.cascades.start_from(oid);
+        if self.demand.mirrored && (surprising || cascades) {
+            self.server
+                .await_visibility(&mut self.connection, &[xid], "what it has altered")
+                .await?;
+        }
+        if surprising {
+            self.catch_up_with(oid).await?;
+        }
+        if cascades {
+            self.server
+                .in_time(self.cascades.check(&mut self.connection))
+                .await?;
+        }
+        Ok(())
     }
 
     /// Looks at the catalog, for a caller that cannot go on without the table `oid`.
@@ -255,6 +279,9 @@ impl Tracker {
         }
         outcome?;
         self.look_around(false).await?;
+        if self.demand.mirrored && self.demand.streams {
+            self.cascades.check(&mut self.connection).await?;
+        }
 
         // A table that was put off may have been renamed.
         let is_gone = |(name, known): &(&TableName, &Known)| {
