@@ -28,7 +28,7 @@ const MOST_LINKS: usize = 40;
 const PRAGMAS: &str = "
     PRAGMA synchronous = FULL;
     PRAGMA fullfsync = ON;
-    PRAGMA cache_size = -16384;
+    PRAGMA cache_size = -8192;
     PRAGMA journal_size_limit = 67108864;
     SELECT 1 FROM sqlite_schema LIMIT 0";
 
