@@ -122,6 +122,8 @@ pub struct Decoder {
     arena: Arena,
     /// Stands in each record's origin.
     pub position: Position,
+    /// Likewise.
+    pub one_partition: bool,
 }
 
 impl Decoder {
@@ -131,6 +133,7 @@ impl Decoder {
             values,
             arena: Arena::new(),
             position: Position::default(),
+            one_partition: false,
         }
     }
 
@@ -219,6 +222,7 @@ impl Decoder {
                 position: self.position,
                 op,
                 committed_ms: record.time.unwrap_or_else(now_ms),
+                one_partition: self.one_partition,
                 ..Origin::default()
             },
         });

@@ -125,6 +125,7 @@ impl Stream {
                 partition,
                 offset,
             };
+            self.decoder.one_partition = topic.place.partitions.len() == 1;
             let shapes = &mut topic.shapes;
             match self
                 .decoder

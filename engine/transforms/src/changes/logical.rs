@@ -10,12 +10,16 @@ use rowtide_schemas::{connect, decimal};
 
 use super::plan::{Outline, Writer};
 
-/// What Postgres's Java driver has for infinite timestamps, whatever the unit.
+/// What Postgres's Java driver has for infinite timestamps, whatever the unit. Newer releases of
+/// Debezium have the ends of the integer's range for microseconds.
 const LAST_MOMENT: i64 = 9_223_372_036_825_200_000;
 const FIRST_MOMENT: i64 = -9_223_372_036_832_400_000;
-/// The same as days, cut to 32 bits.
-const LAST_DAY: i64 = -2_147_472_692;
+/// Debezium's infinite dates. In older releases the last one has the wrong sign.
+const LAST_DAY: i64 = 2_146_033_979;
+const OLD_LAST_DAY: i64 = -2_147_472_692;
 const FIRST_DAY: i64 = -2_147_472_691;
+/// The year of those dates. No real one is as far away.
+const ENDLESS_YEAR: i64 = 5_877_611;
 const INFINITY: Value<'_> = Value::Verbatim("infinity");
 const MINUS_INFINITY: Value<'_> = Value::Verbatim("-infinity");
 
@@ -176,11 +180,11 @@ impl Conversion {
         let pair = |[first, second]: [usize; 2]| value.members().map(|it| (it[first], it[second]));
         Some(match (self, value) {
             (_, Value::Null | Value::Absent) => value,
-            (Self::Date, Value::Int(LAST_DAY))
-            | (Self::Timestamp(_), Value::Int(LAST_MOMENT))
+            (Self::Date, Value::Int(LAST_DAY | OLD_LAST_DAY))
+            | (Self::Timestamp(_), Value::Int(LAST_MOMENT | i64::MAX))
             | (Self::Iso(_), Value::Text("infinity")) => INFINITY,
             (Self::Date, Value::Int(FIRST_DAY))
-            | (Self::Timestamp(_), Value::Int(FIRST_MOMENT))
+            | (Self::Timestamp(_), Value::Int(FIRST_MOMENT | i64::MIN))
             | (Self::Iso(_), Value::Text("-infinity")) => MINUS_INFINITY,
             (Self::Date, Value::Int(days)) => calendar::date(days.try_into().ok()?, arena),
             (&Self::Time(unit), Value::Int(count)) => calendar::time(count, unit, arena),
@@ -234,6 +238,8 @@ fn iso<'a>(text: &'a str, ty: &Type, arena: &'a Arena) -> Option<Value<'a>> {
     let year = i64::from(year.parse::<i32>().ok()?);
     let (cycles, near) = match year {
         1000..9000 => (0, text),
+        ENDLESS_YEAR.. => return Some(INFINITY),
+        _ if year <= -ENDLESS_YEAR => return Some(MINUS_INFINITY),
         _ => {
             let near = bumpalo::format!(in arena, "{}{}", 2000 + year.rem_euclid(400), rest);
             (year.div_euclid(400) - 5, near.into_bump_str())

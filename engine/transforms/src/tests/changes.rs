@@ -288,6 +288,12 @@ fn logical_types_become_real_ones() {
             Value::Date(-1),
         ),
         (
+            named("string", "time.IsoDate"),
+            r#""+5877611-06-21Z""#,
+            Type::Date,
+            Value::Verbatim("infinity"),
+        ),
+        (
             named("string", "time.IsoTime"),
             r#""00:00:01Z""#,
             Type::Time,
