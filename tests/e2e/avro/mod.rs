@@ -16,7 +16,7 @@ use serde_json::{Value, json};
 use crate::{BINARY, pipeline};
 
 /// One Apicurio for all tests, at the level that other registries start with.
-fn apicurio() -> &'static Apicurio {
+pub fn apicurio() -> &'static Apicurio {
     static SHARED: LazyLock<Apicurio> = LazyLock::new(|| {
         let apicurio = Apicurio::start().unwrap();
         let level = json!({"compatibility": "BACKWARD"});

@@ -7,6 +7,7 @@ mod apicurio;
 pub mod cache;
 pub mod command;
 mod conda;
+mod connect;
 mod folder;
 pub mod java;
 mod kafka;
@@ -17,6 +18,7 @@ mod process;
 mod python;
 
 pub use apicurio::Apicurio;
+pub use connect::{Connect, ConnectWorker};
 pub use folder::Folder;
 pub use kafka::{Kafka, KafkaOptions};
 pub use mysql::{Flavor, Mysql, MysqlOptions};

@@ -1,0 +1,171 @@
+//! A standalone Kafka Connect worker with Debezium's Postgres connector.
+
+use std::fs::{self, File};
+use std::path::Path;
+use std::process::Command;
+use std::time::Duration;
+
+use anyhow::Result;
+use nix::sys::signal::Signal;
+
+use crate::{Folder, Kafka, Process, free_port, java};
+
+const AVRO_CONVERTER_VERSION: &str = "2.6.13.Final";
+
+/// Jars that Connect brings itself, and that a plug-in must not shadow.
+const CONNECT_JARS: [&str; 7] = [
+    "connect-", "kafka-", "jetty-", "jersey-", "hk2-", "slf4j-", "jakarta.",
+];
+
+/// A worker that is installed and configured, and has not started.
+pub struct Connect {
+    command: Command,
+    folder: Folder,
+}
+
+/// A worker that has been started. Dropping it kills it.
+pub struct ConnectWorker {
+    process: Process,
+    folder: Folder,
+}
+
+impl Connect {
+    pub const DEBEZIUM_VERSION: &str = "3.7.1.Final";
+
+    /// `broker` is `host:port`. `worker` has lines of properties, beyond those for writing JSON.
+    pub fn new(broker: &str, jvm: &[&str], worker: &str) -> Result<Self> {
+        let (kafka, debezium) = (Kafka::VERSION, Self::DEBEZIUM_VERSION);
+        let connect = java::jars(
+            &format!("connect-{kafka}"),
+            &[
+                &format!("org.apache.kafka:connect-runtime:{kafka}"),
+                &format!("org.apache.kafka:connect-json:{kafka}"),
+                &format!("org.apache.kafka:connect-transforms:{kafka}"),
+                java::LOGGER,
+            ],
+        )?;
+        let connector = java::jars(
+            &format!("debezium-postgres-{debezium}"),
+            &[&format!(
+                "io.debezium:debezium-connector-postgres:{debezium}"
+            )],
+        )?;
+
+        let folder = Folder::new("connect")?;
+        link_plugin(&connector, &folder.join("plugins/debezium"))?;
+        let worker = format!(
+            "bootstrap.servers={broker}
+             listeners=http://127.0.0.1:{}
+             plugin.path=plugins
+             offset.storage.file.filename=offsets
+             key.converter=org.apache.kafka.connect.json.JsonConverter
+             value.converter=org.apache.kafka.connect.json.JsonConverter
+             {worker}",
+            free_port(),
+        );
+        fs::write(folder.join("worker.properties"), worker)?;
+
+        let log = File::create(folder.join("log"))?;
+        let mut command = java::java()?;
+        command
+            .current_dir(folder.path())
+            .args(jvm)
+            .arg("-cp")
+            .arg(connect.join("*"))
+            .arg("org.apache.kafka.connect.cli.ConnectStandalone")
+            .arg("worker.properties")
+            .stdout(log.try_clone()?)
+            .stderr(log);
+        Ok(Self { command, folder })
+    }
+
+    /// Installs Apicurio's converter. Returns the properties by which a connector writes Avro in
+    /// Confluent's wire format, through the Apicurio at `port`.
+    pub fn avro(&self, port: u16) -> Result<String> {
+        let version = AVRO_CONVERTER_VERSION;
+        let jars = java::jars(
+            &format!("apicurio-converter-{version}"),
+            &[&format!(
+                "io.apicurio:apicurio-registry-utils-converter:{version}"
+            )],
+        )?;
+        link_plugin(&jars, &self.folder.join("plugins/avro"))?;
+        let properties = |part| {
+            format!(
+                "{part}.converter=io.apicurio.registry.utils.converter.AvroConverter
+                 {part}.converter.apicurio.registry.url=http://127.0.0.1:{port}/apis/registry/v2
+                 {part}.converter.apicurio.registry.auto-register=true
+                 {part}.converter.apicurio.registry.as-confluent=true
+                 {part}.converter.apicurio.registry.use-id=contentId
+                 {part}.converter.apicurio.registry.headers.enabled=false\n"
+            )
+        };
+        Ok(["key", "value"].map(properties).concat())
+    }
+
+    /// Adds a connector for the database `db` on loopback, whose owner has the same name. `name` is
+    /// also its slot and the prefix of its topics.
+    pub fn debezium(
+        &mut self,
+        name: &str,
+        (port, db, password): (u16, &str, &str),
+        properties: &str,
+    ) -> Result<()> {
+        let file = format!("{name}.properties");
+        let properties = format!(
+            "name={name}
+             connector.class=io.debezium.connector.postgresql.PostgresConnector
+             plugin.name=pgoutput
+             database.hostname=127.0.0.1
+             database.port={port}
+             database.dbname={db}
+             database.user={db}
+             database.password={password}
+             topic.prefix={name}
+             slot.name={name}
+             {properties}"
+        );
+        fs::write(self.folder.join(&file), properties)?;
+        self.command.arg(file);
+        Ok(())
+    }
+
+    /// Does not wait for it to be ready.
+    pub fn spawn(mut self) -> Result<ConnectWorker> {
+        Ok(ConnectWorker {
+            process: Process::spawn(&mut self.command, Signal::SIGKILL)?,
+            folder: self.folder,
+        })
+    }
+}
+
+fn link_plugin(jars: &Path, plugin: &Path) -> Result<()> {
+    fs::create_dir_all(plugin)?;
+    for jar in fs::read_dir(jars)? {
+        let jar = jar?;
+        let name = jar.file_name().to_string_lossy().into_owned();
+        if name.ends_with(".jar") && !CONNECT_JARS.iter().any(|own| name.starts_with(own)) {
+            std::os::unix::fs::symlink(jar.path(), plugin.join(name))?;
+        }
+    }
+    Ok(())
+}
+
+impl ConnectWorker {
+    pub fn id(&self) -> u32 {
+        self.process.id()
+    }
+
+    pub fn log(&self) -> Result<String> {
+        Ok(String::from_utf8_lossy(&fs::read(self.folder.join("log"))?).into_owned())
+    }
+
+    /// Whether it runs, and the end of its log, for the report of a failure.
+    pub fn condition(&mut self) -> Result<String> {
+        let exit = self.process.wait(Duration::ZERO)?;
+        let state = exit.map_or("is running".into(), |status| format!("ended ({status})"));
+        let log = self.log()?;
+        let tail = &log[log.ceil_char_boundary(log.len().saturating_sub(6_000))..];
+        Ok(format!("Debezium {state}, and its log ends:\n{tail}"))
+    }
+}
