@@ -56,6 +56,12 @@ impl Load {
         }
     }
 
+    /// How many events tell of all writes so far, where a new key takes a delete and a create.
+    pub fn events(&self) -> usize {
+        let rows = self.journals.values().flat_map(|it| it.versions.values());
+        rows.map(Vec::len).sum()
+    }
+
     /// Commits one transaction of `size` random writes, or of a random few.
     pub fn transact<S: Source>(&mut self, source: &S, size: Option<usize>) {
         let size = size.unwrap_or_else(|| self.random.usize(1..=6));

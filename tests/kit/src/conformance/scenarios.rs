@@ -193,23 +193,25 @@ fn stall<S: Source, K: Stalls>(binary: &str) -> (Trial<S, K>, Running) {
     let trial = Trial::<S, K>::with_sink(binary, FEW, K::create_apart);
     let mut running = trial.stream();
     trial.write(20);
+    let changes = if S::COPIES { 20 } else { trial.load().events() };
     let probe = &trial.probe;
-    probe.wait_until(&mut running, "a commit", || probe.changes() >= 20);
+    probe.wait_until(&mut running, "a commit", || probe.changes() >= changes);
     trial.sink.link().stall();
     (0..20).for_each(|_| trial.write(20));
     probe.wait_until(&mut running, "the lag to show", || {
         probe.metric("lag_seconds", "") > 1.5 || probe.phase() == "retrying"
     });
-    assert_eq!(probe.changes(), 20);
+    assert_eq!(probe.changes(), changes);
     (trial, running)
 }
 
 pub fn rt1_waits_for_a_stalled_sink<S: Source, K: Stalls>(binary: &str) {
     let (mut trial, mut running) = stall::<S, K>(binary);
+    let before = trial.probe.changes();
     trial.sink.link().resume();
     let probe = &trial.probe;
     probe.wait_until(&mut running, "the backlog", || {
-        probe.changes() > 20 && probe.metric("lag_seconds", "") == 0.0
+        probe.changes() > before && probe.metric("lag_seconds", "") == 0.0
     });
     trial.finish(Some(running));
 }
