@@ -32,6 +32,8 @@ pub struct Server {
     pub version: (u16, u16, u16),
     /// `max_allowed_packet`.
     pub longest_packet: usize,
+    /// `local_infile`.
+    pub allows_loading: bool,
 }
 
 /// Dropping it closes it, which rolls back its transaction.
@@ -76,11 +78,13 @@ impl Connection {
             server: Server::default(),
         };
         connection.execute(SETTINGS).await?;
-        let [version, packet] = (connection.row("SELECT @@version, @@max_allowed_packet")).await?;
+        let facts = "SELECT @@version, @@max_allowed_packet, @@local_infile";
+        let [version, packet, loading] = connection.row(facts).await?;
         connection.server = Server {
             is_mariadb: version.contains("MariaDB"),
             version: connection.conn.server_version(),
             longest_packet: packet.parse().map_err(|_| senseless())?,
+            allows_loading: loading == "1",
         };
         Ok(connection)
     }
@@ -96,7 +100,7 @@ impl Connection {
         Ok(status.is_some_and(|status| status.contains(StatusFlags::SERVER_STATUS_IN_TRANS)))
     }
 
-    /// Runs one statement, and returns how many rows it has matched or inserted.
+    /// Returns how many rows the statement, or the first of several, has matched or inserted.
     pub async fn execute(&mut self, sql: impl AsRef<[u8]>) -> Result<u64> {
         let result = self.conn.query_iter(sql.as_ref()).await;
         let result = result.map_err(from_driver)?;
@@ -120,14 +124,19 @@ impl Connection {
 
     /// The warnings and notes of the last statement, each as the error that it would be.
     pub async fn warnings(&mut self) -> Result<Vec<Error>> {
-        if self.conn.get_warnings() == 0 {
+        let count = self.conn.get_warnings();
+        if count == 0 {
             return Ok(Vec::new());
         }
         let warnings = self.texts("SHOW WARNINGS").await?;
         let read = |[_, number, message]: [String; 3]| {
             from_server(number.parse().unwrap_or_default(), &message)
         };
-        Ok(warnings.into_iter().map(read).collect())
+        let unlisted = (warnings.len() < count.into()).then(|| {
+            Error::stop("the server has more warnings than it shows")
+                .help("raise its max_error_count")
+        });
+        Ok(warnings.into_iter().map(read).chain(unlisted).collect())
     }
 
     pub async fn rows(&mut self, sql: &str) -> Result<Rows> {

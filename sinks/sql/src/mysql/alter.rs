@@ -295,18 +295,21 @@ impl MysqlSession {
 fn would_change(column: &str, from: &Holds, to: &Holds) -> Option<String> {
     let differs_as = |ty: &str| format!("{column} <> CAST({column} AS {ty})");
     // A text is compared to a number as a double, which has too few digits to tell.
+    let exact = |number: &str| format!("CAST({number} AS DECIMAL(65,30))");
     let rounds_to = |scale: i32| {
-        let ty = format!("DECIMAL(65,{scale})");
-        format!(
-            "{} OR CAST({column} AS DECIMAL(65,30)) <> CAST({column} AS {ty})",
-            differs_as(&ty)
-        )
+        let rounded = format!("CAST({column} AS DECIMAL(65,{scale}))");
+        format!("{column} <> {rounded} OR {} <> {rounded}", exact(column))
     };
     Some(match *to {
         _ if to.contains(from) => return None,
         Holds::Int { .. } => rounds_to(0),
         Holds::Decimal { scale, .. } => rounds_to(scale),
         Holds::Float32 => differs_as("FLOAT"),
+        Holds::Float64 => format!(
+            "{} <> {}",
+            exact(column),
+            exact(&format!("CAST({column} AS DOUBLE)"))
+        ),
         Holds::Date => format!("CAST({column} AS DATETIME(6)) <> CAST({column} AS DATE)"),
         Holds::Time { digits } => differs_as(&format!("TIME({digits})")),
         Holds::Timestamp { digits } | Holds::Instant { digits } => {

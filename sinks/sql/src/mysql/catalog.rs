@@ -39,7 +39,7 @@ pub struct Definition {
 pub struct Index {
     pub name: Name,
     pub unique: bool,
-    /// An expression has the empty name.
+    /// The empty name stands for an expression, or for all of a FULLTEXT or SPATIAL index.
     pub columns: Vec<Name>,
 }
 
@@ -55,6 +55,10 @@ pub struct ForeignKey {
 
 impl Index {
     pub const PRIMARY: &str = "PRIMARY";
+
+    pub fn is_plain(&self) -> bool {
+        !self.columns.contains(&Name::default())
+    }
 }
 
 /// The names of columns and indexes are the same in any letter case.
@@ -112,10 +116,13 @@ impl Catalog {
                 ["KEY", name, parts, ..] => {
                     catalog.indexes.push(index(unquote(name), false, parts))
                 }
-                [kind, "KEY", name, parts, ..] => {
+                ["UNIQUE", "KEY", name, parts, ..] => {
+                    catalog.indexes.push(index(unquote(name), true, parts))
+                }
+                [_, "KEY", name, ..] => {
                     catalog
                         .indexes
-                        .push(index(unquote(name), kind == "UNIQUE", parts))
+                        .push(index(unquote(name), false, "(special)"))
                 }
                 [
                     "CONSTRAINT",

@@ -138,7 +138,9 @@ impl Draft {
         let add = if is_new { "" } else { "ADD " };
         // An index on a column that has grown may need a prefix now, or a shorter one.
         let stays = |index: &Index| {
-            let is_alike = || parts(stored, &index.columns) == parts(wanted, &index.columns);
+            let is_alike = || {
+                !index.is_plain() || parts(stored, &index.columns) == parts(wanted, &index.columns)
+            };
             stored.indexes.contains(index) && wanted.indexes.contains(index) && is_alike()
         };
         for index in stored.indexes.iter().filter(|index| !stays(index)) {

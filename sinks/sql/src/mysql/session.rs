@@ -3,7 +3,7 @@
 use rowtide_client_mysql::{
     Connection, Rows, Server, is_clash, number, quote_ident, quote_literal,
 };
-use rowtide_model::{Context, Error, Finding, Name, Result, async_trait};
+use rowtide_model::{Context, Error, Finding, Result, async_trait};
 
 use super::Mysql;
 use super::catalog::{Catalog, Definition, column_types};
@@ -16,10 +16,8 @@ use crate::dialect::{
 
 /// Repeatable reads would lock the gaps between rows, and lanes would wait for each other. An ALTER
 /// TABLE that waits holds up every reader behind it, so it gives up and is tried again.
-const SETTINGS: [&str; 2] = [
-    "SET SESSION TRANSACTION ISOLATION LEVEL READ COMMITTED",
-    "SET foreign_key_checks = 0, unique_checks = 1, lock_wait_timeout = 30, max_error_count = 64",
-];
+const SETTINGS: &str = "SET SESSION TRANSACTION ISOLATION LEVEL READ COMMITTED;
+    SET foreign_key_checks = 0, unique_checks = 1, lock_wait_timeout = 30";
 const SEATS: usize = 64;
 /// The session has ended already, or is another user's.
 const CANNOT_KILL: [u16; 2] = [1094, 1095];
@@ -45,14 +43,12 @@ impl MysqlSession {
                     .help("use MySQL 8.0.23, MariaDB 10.6, or a later one"),
             );
         }
-        for setting in SETTINGS {
-            connection.execute(setting).await?;
-        }
-        let [loads] = connection.row("SELECT @@local_infile").await?;
+        connection.execute(SETTINGS).await?;
+        let loads = connection.server().allows_loading;
         Ok(Self {
             dialect,
             connection,
-            loads: loads == "1",
+            loads,
         })
     }
 
@@ -303,10 +299,7 @@ impl Session for MysqlSession {
         let Some(table) = Catalog::read(&mut self.connection, &place.table).await? else {
             return Ok(None);
         };
-        let plain = table
-            .indexes
-            .iter()
-            .filter(|index| !index.columns.contains(&Name::default()));
+        let plain = table.indexes.iter().filter(|index| index.is_plain());
         let keys = table.foreign_keys.iter().map(|key| key.name.clone());
         Ok(Some(Existing {
             columns: table
