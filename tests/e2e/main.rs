@@ -3,10 +3,13 @@
 mod avro;
 mod commands;
 mod conformance;
+mod debezium;
 mod kafka;
+mod kafka_source;
 mod kit;
 mod postgres;
 mod runtime;
+mod sql;
 
 use rowtide_kit::{Broker, Database, Registry, Rowtide, Topic};
 

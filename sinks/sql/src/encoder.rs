@@ -6,7 +6,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use base64::Engine as _;
 use base64::engine::general_purpose::STANDARD as BASE64;
 use rowtide_model::sink::{Encoded, Encoder};
-use rowtide_model::{Arena, Change, Error, Name, Op, Record, Result, Value, now_ms};
+use rowtide_model::{Arena, Change, Error, Field, Name, Op, Record, Result, Value, lock, now_ms};
 
 use crate::apply::{Bound, Head, Kind};
 use crate::dialect::{Cell, Column, Dialect, Form, Holds, Misfit};
@@ -20,6 +20,8 @@ pub struct Binding {
     pub inputs: Vec<Option<Input>>,
     /// Whether the table's NOT NULL is final. A mirror's may have been dropped at the source.
     pub checks_nulls: bool,
+    /// Whether a column that the shape lacks is NULL. Otherwise it keeps its value.
+    pub fills_nulls: bool,
 }
 
 pub struct Input {
@@ -28,6 +30,42 @@ pub struct Input {
     pub name: Name,
     /// Whether it is a string of schemaless JSON, in which bytes are base64.
     pub untyped: bool,
+}
+
+impl Input {
+    pub fn of(place: usize, field: &Field) -> Self {
+        Self {
+            field: place,
+            name: field.name.clone(),
+            untyped: field.schema.native.as_deref() == Some("json string"),
+        }
+    }
+}
+
+/// Takes deletes and truncates for a topic that has filled no table.
+pub struct NothingToDelete {
+    pub tenure: Arc<Tenure>,
+    pub topic: String,
+}
+
+impl Encoder for NothingToDelete {
+    fn encode(&mut self, record: &Record<'_>, _: &mut Vec<u8>) -> Result<Encoded> {
+        if !matches!(record.origin.op, Some(Op::Delete | Op::Truncate)) {
+            return Err(Error::bad_record(
+                "a record has no field with a value, so no table can hold it",
+            ));
+        }
+        match lock(&self.tenure.bound)
+            .values()
+            .any(|table| table.topic == self.topic)
+        {
+            true => Err(Error::look_again(format!(
+                "{} has a table by now",
+                self.topic
+            ))),
+            false => Ok(Encoded::Done),
+        }
+    }
 }
 
 /// Appends a cell with its length. Says `false` if the value needs [`Form::Plain`].
@@ -78,7 +116,7 @@ impl From<Error> for Refusal {
 
 impl RowEncoder {
     pub fn new(tenure: Arc<Tenure>, binding: Binding) -> Self {
-        let lacks_columns = binding.inputs.iter().any(Option::is_none);
+        let lacks_columns = !binding.fills_nulls && binding.inputs.iter().any(Option::is_none);
         Self {
             tenure,
             binding,
@@ -208,6 +246,7 @@ impl RowEncoder {
             table,
             inputs,
             checks_nulls,
+            fills_nulls,
         } = &self.binding;
         if !self.has_key(row) {
             let problem = format!(
@@ -222,7 +261,11 @@ impl RowEncoder {
                 .as_ref()
                 .filter(|_| !key_only || table.key.contains(&index))
             else {
-                out.extend_from_slice(&Cell::ABSENT);
+                out.extend_from_slice(if *fills_nulls && !key_only {
+                    &Cell::NULL
+                } else {
+                    &Cell::ABSENT
+                });
                 continue;
             };
             let pushed = match row[input.field] {

@@ -16,7 +16,7 @@ use std::io::Write;
 
 use jiff::civil;
 use rowtide_model::{Arena, Value};
-use rowtide_schemas::json::{scalar, write_any};
+use rowtide_schemas::json::{CODEC, scalar, write_any};
 
 use crate::dialect::{Holds, Misfit};
 
@@ -104,7 +104,13 @@ fn convert<'a>(value: Value<'a>, holds: &Holds, arena: &'a Arena) -> Result<Valu
             Ok(Value::List(items))
         }
         (Value::Verbatim(_), Holds::List(_)) => Ok(value),
-        (Value::Text(text), Holds::List(_)) if text.starts_with('{') => Ok(Value::Verbatim(text)),
+        (Value::Text(text), Holds::List(_)) if text.ends_with('}') => Ok(Value::Verbatim(text)),
+        // Nothing tells how a JSON array would spell bytes.
+        (Value::Text(json), Holds::List(item))
+            if json.starts_with('[') && !matches!(**item, Holds::Bytes { .. }) =>
+        {
+            fit(Value::Wire(&CODEC, json.as_bytes()), holds, arena)
+        }
         (_, Holds::Bool) => match text(value, arena)? {
             "true" | "t" | "1" => Ok(Value::Bool(true)),
             "false" | "f" | "0" => Ok(Value::Bool(false)),
@@ -413,6 +419,11 @@ mod tests {
             (Text("1969-12-31"), &Holds::Date, Ok(Date(-1))),
             (Timestamp(1), &Holds::Date, Err(TOO_PRECISE)),
             (Int(19_000), &Holds::Date, Err(OTHER_KIND)),
+            (
+                Text("[1, null]"),
+                &Holds::List(Holds::int(16).into()),
+                Ok(Value::List(&[Int(1), Value::Null])),
+            ),
             (
                 Instant(-1),
                 &Holds::TEXT,

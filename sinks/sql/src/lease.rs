@@ -12,8 +12,8 @@ use tokio::sync::OwnedMutexGuard;
 
 use crate::apply::{Bound, TableWriter};
 use crate::dialect::{Dialect, Place};
-use crate::encoder::RowEncoder;
-use crate::schema::Schema;
+use crate::encoder::{NothingToDelete, RowEncoder};
+use crate::schema::{Schema, is_vague};
 use crate::state::{OWNER, State, json, taken_over};
 use crate::store::TableStore;
 use crate::{Config, SqlSink};
@@ -141,8 +141,18 @@ impl Lease for TableLease {
     }
 
     async fn bind(&self, target: &Target) -> Result<Box<dyn Encoder>> {
-        let binding = self.schema.lock().await.bind(target).await?;
-        Ok(Box::new(RowEncoder::new(self.tenure.clone(), binding)))
+        let (tenure, mut schema) = (self.tenure.clone(), self.schema.lock().await);
+        let binding = match is_vague(target) {
+            true => schema.bind_vague(target).await?,
+            false => Some(schema.bind(target).await?),
+        };
+        Ok(match (binding, &target.shape.table) {
+            (Some(binding), _) => Box::new(RowEncoder::new(tenure, binding)),
+            (None, table) => {
+                let topic = table.iter().map(|table| &*table.topic).collect();
+                Box::new(NothingToDelete { tenure, topic })
+            }
+        })
     }
 
     async fn open(&self, lane: Lane) -> Result<Box<dyn Writer>> {

@@ -1,17 +1,29 @@
 //! The connectors' entries in the conformance suite.
 
 mod kafka;
+mod kafka_source;
+mod mysql;
 mod postgres;
 mod printing;
+mod sql;
+mod sqlite;
 
 use rowtide_kit::conformance::suite;
 
 use self::kafka::Kafka;
 pub use self::kafka::OwnBroker;
+use self::kafka_source::Topics;
+use self::mysql::Mysql;
 use self::postgres::Postgres;
 use self::printing::Printing;
+use self::sql::PostgresSink;
+use self::sqlite::Sqlite;
 use crate::BINARY;
 
+suite!(kafka_to_postgres: Topics => PostgresSink, BINARY, no_copies, [stalls, fences]);
 suite!(postgres_to_kafka: Postgres => Kafka<true>, BINARY, [acknowledges, adds_columns, stalls, fences]);
 suite!(postgres_to_kafka_at_least_once: Postgres => Kafka<false>, BINARY, [acknowledges, adds_columns, stalls, fences]);
+suite!(postgres_to_mysql: Postgres => Mysql, BINARY, [acknowledges, adds_columns, stalls, fences]);
 suite!(postgres_to_printing: Postgres => Printing, BINARY, [acknowledges, adds_columns, locks]);
+// No `fences`: nothing can take the lock on a file from a process that is frozen in a transaction.
+suite!(postgres_to_sqlite: Postgres => Sqlite, BINARY, [acknowledges, adds_columns]);

@@ -5,6 +5,8 @@ mod existing;
 mod history;
 mod kills;
 mod like;
+mod migrations;
+mod mysql;
 mod references;
 mod sqlite;
 mod types;

@@ -11,9 +11,6 @@ use super::frame::{Change, Kind, joined, key_of};
 use super::script::{Batches, Script, Shortfall, batch};
 use crate::dialect::{Action, Batch, Form, Pair, Row};
 
-/// How many columns a history adds.
-const OWN_COLUMNS: usize = 4;
-
 pub fn append<'a>(
     table: &'a Bound,
     changes: &[Change<'a>],
@@ -81,7 +78,7 @@ struct Stretch<'a> {
 impl<'a> Stretch<'a> {
     fn new(table: &'a Bound, form: Form, arena: &'a Arena) -> Self {
         let identity = match table.key.is_empty() {
-            true => (0..table.layout.columns.len() - OWN_COLUMNS).collect(),
+            true => (0..table.data_columns().len()).collect(),
             false => table.key.clone(),
         };
         Self {

@@ -18,12 +18,13 @@ use rowtide_model::TableName;
 
 pub use self::frame::{Head, Kind};
 pub use self::writer::TableWriter;
-use crate::dialect::{Layout, Place};
+use crate::dialect::{Column, Layout, Place};
 
 /// A table as the writers see it, until the next DDL.
 pub struct Bound {
     pub number: u32,
     pub source: TableName,
+    pub topic: String,
     pub layout: Layout,
     /// Ascending; empty for a keyless table.
     pub key: Vec<usize>,
@@ -40,6 +41,16 @@ pub struct Bound {
     pub counters: Vec<(usize, Counter)>,
     /// Whether the source can copy it again, and has not been asked to. `None` if it cannot.
     pub refillable: Option<AtomicBool>,
+}
+
+impl Bound {
+    /// Without the four that a history adds.
+    pub fn data_columns(&self) -> &[Column] {
+        let Layout {
+            columns, valid_to, ..
+        } = &self.layout;
+        &columns[..valid_to.map_or(columns.len(), |last| last - 3)]
+    }
 }
 
 pub struct Ties {

@@ -66,6 +66,9 @@ impl<'a> Script<'a> {
         if batch.action != Action::Update || !batch.set.is_empty() {
             self.steps.push(Step::Rows(batch));
             self.notes.push((Some(table), shortfall));
+        } else if shortfall == Shortfall::Lost {
+            let set = batch.find.clone();
+            self.add(table, Batch { set, ..batch }, shortfall);
         } else if shortfall == Shortfall::Insert {
             // With nothing to write but the key, all that matters is that the rows are there.
             let set = batch.find.clone();

@@ -5,12 +5,12 @@ use std::sync::atomic::AtomicI64;
 use std::time::Duration;
 
 use rowtide_model::sink::{Stage, Target};
-use rowtide_model::{Error, Finding, Name, Result, lock};
+use rowtide_model::{Basis, Error, Finding, Name, Result, lock};
 
 use super::claim::Claim;
 use super::columns::{self, pair};
 use super::prepare::{collision, has_index, index_in_target};
-use super::wanted::{Tense, Wanted, table_of};
+use super::wanted::{Tense, Wanted, history_fields, table_of};
 use super::{Schema, fittings};
 use crate::apply::{Bound, Counter, Ties};
 use crate::dialect::{Column, Existing, Form, Holds, Layout};
@@ -27,7 +27,7 @@ impl Schema {
         if table.design.is_some() && table.design.as_ref() != prepared {
             return Err(Error::look_again(format!("{} was altered", table.name)));
         }
-        if self.claim_for(&place, &table.name).is_none() {
+        if self.claim_for(&place, table).is_none() {
             let folded = tenure.folded(&place);
             if let Some(other) = self
                 .claims
@@ -70,28 +70,11 @@ impl Schema {
             return Err(fittings::unordered(&place, reference));
         }
 
-        let key = index[..wanted.plan.key.len()].to_vec();
-        let bound = match self.bound.get(&(place.clone(), key.clone())) {
-            Some(bound) => bound.clone(),
-            None => {
-                self.next_number += 1;
-                let bound = Arc::new(self.lay_out(
-                    &wanted,
-                    &existing,
-                    &claim,
-                    &key,
-                    lacks_index,
-                    target.stage,
-                )?);
-                lock(&tenure.bound).insert(bound.number, bound.clone());
-                self.bound.entry((place, key)).or_insert(bound).clone()
-            }
-        };
-        let own = wanted.plan.columns.len() - wanted.inputs.len();
-        let columns = &bound.layout.columns[..bound.layout.columns.len() - own];
+        let key = &index[..wanted.plan.key.len()];
+        let bound = self.bound(&claim, &existing, key, lacks_index, target.stage)?;
         let places = pair(&wanted, &claim);
         let mut inputs = Vec::new();
-        for (index, column) in columns.iter().enumerate() {
+        for (index, column) in bound.data_columns().iter().enumerate() {
             let is_its = |place: &Option<usize>| {
                 place.is_some_and(|place| claim.columns[place].name == column.name)
             };
@@ -99,19 +82,13 @@ impl Schema {
             field.map_or(Ok(()), |field| {
                 refuse_lossy(&wanted, field, column, &claim, bound.key.contains(&index))
             })?;
-            inputs.push(field.map(|field| {
-                let found = &wanted.inputs[field].field;
-                Input {
-                    field,
-                    name: found.name.clone(),
-                    untyped: found.schema.native.as_deref() == Some("json string"),
-                }
-            }));
+            inputs.push(field.map(|field| Input::of(field, &wanted.inputs[field].field)));
         }
         Ok(Binding {
             table: bound,
             inputs,
             checks_nulls: claim.id.is_none(),
+            fills_nulls: table.basis == Basis::Inferred,
         })
     }
 
@@ -133,9 +110,27 @@ impl Schema {
         Error::look_again(why)
     }
 
+    /// All shapes with one key share a table's layout, so that their changes are folded together.
+    pub(super) fn bound(
+        &mut self,
+        claim: &Claim,
+        existing: &Existing,
+        key: &[Name],
+        loading: bool,
+        stage: Stage,
+    ) -> Result<Arc<Bound>> {
+        let name = (claim.place.clone(), key.to_vec());
+        if !self.bound.contains_key(&name) {
+            self.next_number += 1;
+            let bound = Arc::new(self.lay_out(existing, claim, key, loading, stage)?);
+            lock(&self.tenure.bound).insert(bound.number, bound.clone());
+            self.bound.insert(name.clone(), bound);
+        }
+        Ok(self.bound[&name].clone())
+    }
+
     fn lay_out(
         &self,
-        wanted: &Wanted,
         existing: &Existing,
         claim: &Claim,
         key: &[Name],
@@ -147,8 +142,12 @@ impl Schema {
             !column.generated && claim.columns.iter().any(|kept| kept.name == column.name)
         };
         let mut columns = Vec::from_iter(existing.columns.iter().filter(is_ours).cloned());
-        let own = wanted.plan.columns[wanted.inputs.len()..].iter();
-        columns.extend(own.filter_map(|plan| existing.column(&plan.name)).cloned());
+        let (data, own) = (columns.len(), history_fields(&self.tenure));
+        columns.extend(
+            own.iter()
+                .filter_map(|field| existing.column(&field.name))
+                .cloned(),
+        );
         let key_columns =
             Vec::from_iter((0..columns.len()).filter(|&index| key.contains(&columns[index].name)));
         if key_columns.len() < key.len() {
@@ -179,10 +178,11 @@ impl Schema {
                 },
             ))
         };
-        let data = columns.len() - (wanted.plan.columns.len() - wanted.inputs.len());
+
         Ok(Bound {
             number: self.next_number,
             source: claim.source.clone(),
+            topic: claim.topic.clone(),
             loading,
             clear: self.clear_statement(place, existing),
             has_own_columns: existing
@@ -208,7 +208,7 @@ impl Schema {
                 place: place.clone(),
                 name: dialect.qualified(place),
                 addressed: existing.address(dialect, place),
-                valid_to: wanted.plan.history.then(|| columns.len() - 1),
+                valid_to: (!own.is_empty()).then(|| columns.len() - 1),
                 columns,
             },
         })

@@ -15,6 +15,10 @@ pub const CLAIM: &str = "table.";
 pub struct Claim {
     pub place: Place,
     pub source: TableName,
+    /// The topic of its records, before any transform.
+    pub topic: String,
+    /// The columns that its records are keyed by.
+    pub key: Vec<Name>,
     /// The source table's [`Design::id`](rowtide_model::design::Design::id).
     pub id: Option<Name>,
     /// Whether the native parts of its design apply.
@@ -59,6 +63,8 @@ impl Claim {
         Self {
             place: plan.place.clone(),
             source: plan.source.name.clone(),
+            topic: plan.source.topic.clone(),
+            key: Vec::new(),
             id: plan.source.design.as_ref().map(|design| design.id.clone()),
             like: plan.like,
             made,
@@ -94,7 +100,10 @@ impl Claim {
             .iter_mut()
             .flat_map(|built| &mut built.fitting.columns);
         let columns = self.columns.iter_mut().map(|kept| &mut kept.name);
-        let names = fittings.chain(columns).chain(&mut self.own_key);
+        let names = fittings
+            .chain(columns)
+            .chain(&mut self.own_key)
+            .chain(&mut self.key);
         names
             .filter(|name| *name == from)
             .for_each(|name| name.clone_from(to));

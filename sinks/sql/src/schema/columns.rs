@@ -1,7 +1,7 @@
 //! Works out which columns to add, rename and widen, so that a table takes the rows of a shape and
 //! still those of the shapes before it.
 
-use rowtide_model::{Name, Result};
+use rowtide_model::{Basis, Name, Result};
 
 use super::claim::{Claim, Kept};
 use super::wanted::{Wanted, Wish};
@@ -88,8 +88,11 @@ pub async fn align(
     {
         // A record may lack a column because it is older, so only a design says that one has gone.
         let is_gone = wanted.design.is_some() && !kept.retired;
-        let is_in_the_way =
-            |column: &Column| column.demands_value && wanted.plan.source.design.is_none();
+        let is_in_the_way = |column: &Column| {
+            column.demands_value
+                && wanted.plan.source.design.is_none()
+                && wanted.plan.source.basis == Basis::Declared
+        };
         if found[place].is_some_and(|column| is_gone || is_in_the_way(column)) {
             changes
                 .alterations

@@ -11,6 +11,7 @@ mod columns;
 mod finish;
 mod fittings;
 mod prepare;
+mod vague;
 mod wanted;
 
 use std::collections::{BTreeMap, HashMap, HashSet};
@@ -21,6 +22,7 @@ use rowtide_model::sink::Stage;
 use rowtide_model::{Arena, Context, Error, Name, Result, Table, TableName, lock};
 
 use self::claim::{CLAIM, Claim};
+pub use self::vague::is_vague;
 use crate::apply::Bound;
 use crate::dialect::{Alteration, Dialect, Existing, Place, Reference, Session, TablePlan};
 use crate::lease::Tenure;

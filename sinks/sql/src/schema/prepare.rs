@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use rowtide_model::settings::nearest;
 use rowtide_model::sink::{ExistingRows, Request, Stage, Target};
-use rowtide_model::{Error, Finding, Name, Result, TableName, lock};
+use rowtide_model::{Error, Finding, Name, Result, Table, TableName, lock};
 
 use super::claim::Claim;
 use super::columns::{self, pair};
@@ -110,11 +110,12 @@ impl Schema {
     }
 
     /// Our claim on the place, unless it is for another of the source's tables.
-    pub(super) fn claim_for(&self, place: &Place, source: &TableName) -> Option<&Claim> {
+    pub(super) fn claim_for(&self, place: &Place, source: &Table) -> Option<&Claim> {
+        // Topics may share a table, if the user says so. A source's tables may not.
         let is_shared = self.tenure.existing_rows == ExistingRows::Merge && self.places.is_empty();
         self.claims
             .get(place)
-            .filter(|claim| claim.source == *source || is_shared)
+            .filter(|claim| claim.source == source.name || is_shared)
     }
 
     /// Where the table was until the source renamed it, or the user changed `destination`.
@@ -133,7 +134,7 @@ impl Schema {
         let mut occupied = Vec::new();
         for (target, place) in due {
             if self.tenure.existing_rows == ExistingRows::Stop
-                && self.claim_for(place, &table_of(target)?.0.name).is_none()
+                && self.claim_for(place, table_of(target)?.0).is_none()
                 && self.former_place(target, place).is_none()
                 && let Some(existing) = self.session.describe(place).await?
                 && self.has_rows(place, &existing).await?
@@ -148,7 +149,7 @@ impl Schema {
     /// have taken along as a table of its own.
     async fn shed_partitions(&mut self, target: &Target, place: &Place) -> Result<()> {
         let claim = self
-            .claim_for(place, &table_of(target)?.0.name)
+            .claim_for(place, table_of(target)?.0)
             .filter(|claim| claim.like)
             .cloned();
         let Some(mut claim) =
@@ -218,7 +219,7 @@ impl Schema {
             .await?;
             self.claims.remove(&from);
         }
-        let claim = self.claim_for(place, &plan.source.name).cloned();
+        let claim = self.claim_for(place, &plan.source).cloned();
         let existing = self.session.describe(place).await?;
         let is_new = claim.is_none() || existing.is_none();
         let (mut claim, existing) = match (claim, existing) {
@@ -406,6 +407,9 @@ impl Schema {
             && (index.is_empty() || plan.source.design.is_some())
         {
             return Ok(());
+        }
+        if !index.is_empty() || wanted.design.is_some() {
+            claim.key.clone_from(&plan.key);
         }
         let waits = loading && self.tenure.dialect.traits().key_last;
         let mut alterations = Vec::new();

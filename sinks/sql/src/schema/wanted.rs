@@ -144,11 +144,7 @@ impl Wanted {
         );
 
         let mut inputs = Vec::new();
-        let own = if plan.history {
-            history_fields(tenure)
-        } else {
-            Vec::new()
-        };
+        let own = history_fields(tenure);
         for (index, field) in fields.iter().chain(&own).enumerate() {
             let name = &field.name;
             tenure.check_name(name, "leave the column out with column.exclude.list")?;
@@ -231,7 +227,10 @@ impl Wanted {
 }
 
 /// In the order that [`Layout::valid_to`](crate::dialect::Layout::valid_to) counts on.
-fn history_fields(tenure: &Tenure) -> Vec<Field> {
+pub fn history_fields(tenure: &Tenure) -> Vec<Field> {
+    if tenure.config.mode == WriteMode::Mirror {
+        return Vec::new();
+    }
     let columns = [
         ("valid_from", Type::Instant),
         ("operation", Type::Text),

@@ -295,13 +295,27 @@ impl Work<'_> {
             quote_literal(&self.name)
         );
         for [name, expression] in self.ddl.values(&generated).await?.as_chunks().0 {
-            if let Some(column) = self.planned(name)
-                && let Some(native) = native_of(column)?
-                && native
-                    .generated
-                    .is_none_or(|at_source| at_source.expression != *expression)
-            {
-                self.drop_expression(name).await?;
+            let Some(column) = self.planned(name) else {
+                continue;
+            };
+            match native_of(column)?.map(|native| native.generated) {
+                Some(Some(at_source)) if at_source.expression != *expression => {
+                    if self.ddl.connection.server_version() >= 170_000
+                        && self.generation(column)?.is_some()
+                    {
+                        let (name, new) = (quote_ident(name), at_source.expression);
+                        self.alter(&[format!("ALTER {name} SET EXPRESSION AS ({new})")])
+                            .await?;
+                        continue;
+                    }
+                    tracing::warn!(
+                        "column {name} of {} cannot get the source's new expression, so it is now an ordinary column",
+                        self.plan.place
+                    );
+                    self.drop_expression(name).await?;
+                }
+                Some(None) => self.drop_expression(name).await?,
+                _ => {}
             }
         }
         self.follow_partitions(emptying).await
