@@ -17,6 +17,8 @@ pub struct Design {
     pub columns: Vec<ColumnDesign>,
     /// Without the index of the table's key.
     pub fittings: Vec<Fitting>,
+    /// The ids of its partitions. When one goes, so do its rows.
+    pub parts: Vec<Name>,
     /// The key's constraint, partitioning and the like.
     pub native: Option<Name>,
     /// What the database's tables are made of: schemas, types, sequences. They all share it.

@@ -28,6 +28,16 @@ pub struct Capabilities {
     /// Its tables are to equal the source's. It is given their designs, and follows a rename or an
     /// added column without a copy.
     pub mirrors: bool,
+    pub appetite: Option<Appetite>,
+}
+
+/// For a sink that takes a backlog fastest in large, uneven bites.
+#[derive(Clone, Copy, Debug)]
+pub struct Appetite {
+    /// How much of the backlog goes into one commit.
+    pub bulk_commit: Duration,
+    /// How far the stream may read ahead while the writer is busy.
+    pub queue_bytes: usize,
 }
 
 crate::choice! {
@@ -58,6 +68,8 @@ pub enum Request {
     },
     /// The sink lacks some of the table's rows, and has none too many.
     Refill { table: TableName },
+    /// The sink cannot tell which of the table's rows were in a partition that the source has lost.
+    Replace { table: TableName },
 }
 
 /// A sequence of commits with a writer of its own.
@@ -198,6 +210,12 @@ pub enum Encoded {
 pub trait Encoder: Send {
     /// Appends the record to `batch`. A truncate must reach every partition of the target.
     fn encode(&mut self, record: &Record<'_>, batch: &mut Vec<u8>) -> Result<Encoded>;
+
+    /// Offers to take copied rows undecoded, as their own system sends them: which of the table's
+    /// columns it wants, in which order. Such a record has no key, and the row as `Value::Bytes`.
+    fn native_columns(&self) -> Option<Vec<usize>> {
+        None
+    }
 
     /// Does the slow thing that the last refused record needs, such as registering a wider schema.
     async fn adapt(&mut self) -> Result<()> {

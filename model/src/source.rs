@@ -194,8 +194,8 @@ pub struct Stale {
     pub extra_rows: bool,
     /// Whether a logged change could not be sent. Then the pipeline may not go on without the copy.
     pub lost_changes: bool,
-    /// Whether the table's design says all that has changed, as for a renamed column or one that was
-    /// added with a constant. A sink that mirrors then needs no copy.
+    /// Whether the table's design says all that has changed, as for a renamed column, one that was
+    /// added with a constant, or a dropped partition. A sink that mirrors then sees to it by itself.
     #[serde(default)]
     pub in_design: bool,
     /// Completes "copying the table again, because".
@@ -256,6 +256,11 @@ pub trait Rows: Send {
 
     /// Waits for the sink, or prepares it for a new shape.
     async fn make_room(&mut self) -> Result<()>;
+
+    /// As [`Encoder::native_columns`](crate::sink::Encoder::native_columns), for records like `sample`.
+    async fn native_columns(&mut self, _sample: &Record<'_>) -> Result<Option<Vec<usize>>> {
+        Ok(None)
+    }
 }
 
 impl dyn Rows + '_ {

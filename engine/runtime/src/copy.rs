@@ -164,6 +164,10 @@ impl Rows for CopyLane {
         self.router.offer(record)
     }
 
+    async fn native_columns(&mut self, sample: &Record<'_>) -> Result<Option<Vec<usize>>> {
+        self.router.native_columns(sample).await
+    }
+
     async fn make_room(&mut self) -> Result<()> {
         self.router.make_room().await?;
         // A part that outlasts the sink's transaction would be aborted and retried for ever.

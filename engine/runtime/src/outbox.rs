@@ -122,7 +122,13 @@ impl StreamLane {
             Some(waited) if inside_transaction => capabilities
                 .longest_transaction
                 .is_some_and(|longest| waited >= longest),
-            Some(waited) => pace == Pace::CaughtUp || waited >= BULK_COMMIT,
+            Some(waited) => {
+                pace == Pace::CaughtUp
+                    || waited
+                        >= capabilities
+                            .appetite
+                            .map_or(BULK_COMMIT, |appetite| appetite.bulk_commit)
+            }
         }
     }
 }
@@ -181,6 +187,9 @@ impl Outbox for StreamLane {
     }
 
     fn distrust(&mut self, table: &TableName, stale: Stale) {
+        if self.shared.capabilities.mirrors && stale.extra_rows {
+            lock(&self.shared.unsaved_doubts).insert(table.clone(), stale.clone());
+        }
         lock(&self.shared.ledger).doubt(table, stale);
         if self.stop_on_doubt {
             self.stop.cancel();

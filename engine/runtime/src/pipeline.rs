@@ -18,6 +18,8 @@ const FIRST_BACK_OFF: Duration = Duration::from_millis(100);
 const LONGEST_BACK_OFF: Duration = Duration::from_secs(10);
 /// Lets the servers notice the closed connections.
 const BEFORE_LOOKING_AGAIN: Duration = Duration::from_millis(10);
+/// After this many looks in a row for one reason, that counts as an outage, and shows as one.
+const QUIET_LOOKS: u32 = 10;
 /// How long an attempt gets to end in good order. Cutting it short is as safe as a crash.
 const GRACE: Duration = Duration::from_secs(5);
 
@@ -98,6 +100,7 @@ impl Pipeline {
 
 async fn supervise(instance: &Arc<Instance>, mut wishes: watch::Receiver<Wish>) -> Result<()> {
     let mut back_off = FIRST_BACK_OFF;
+    let (mut fruitless, mut last_reason) = (0, String::new());
     loop {
         if *wishes.borrow() == Wish::Pause {
             instance.monitor.enter(Phase::Paused);
@@ -129,8 +132,21 @@ async fn supervise(instance: &Arc<Instance>, mut wishes: watch::Receiver<Wish>) 
                 continue;
             }
         };
+        let again = outcome
+            .as_ref()
+            .err()
+            .filter(|error| error.asks_to_look_again());
+        fruitless = match again {
+            Some(error) if began.elapsed() < LONGEST_BACK_OFF && error.message() == last_reason => {
+                fruitless + 1
+            }
+            _ => 0,
+        };
+        last_reason = again
+            .map(|error| error.message().to_owned())
+            .unwrap_or_default();
         match outcome {
-            Err(error) if error.asks_to_look_again() => {
+            Err(error) if error.asks_to_look_again() && fruitless < QUIET_LOOKS => {
                 tracing::debug!("starting over from the last commit: {}", error.message());
                 instance.monitor.rewind();
                 tokio::time::sleep(BEFORE_LOOKING_AGAIN).await;

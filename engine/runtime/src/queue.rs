@@ -15,8 +15,6 @@ use crate::folder::Custody;
 use crate::monitor::Monitor;
 use crate::task::Task;
 
-/// A batch larger than this waits until it has the queue to itself.
-const QUEUE_BYTES: usize = 2 << 20;
 /// What any item counts for at least, so that small ones are bounded too.
 const ITEM_BYTES: usize = 512;
 const LONGEST_DEFERRAL: Duration = Duration::from_millis(500);
@@ -32,6 +30,8 @@ enum Item {
 pub(crate) struct Queue {
     items: mpsc::UnboundedSender<(Item, OwnedSemaphorePermit)>,
     room: Arc<Semaphore>,
+    /// A larger batch waits until it has the queue to itself.
+    bytes: usize,
     queued_commits: Arc<AtomicUsize>,
     writing: Task<()>,
     failure: Option<Error>,
@@ -40,6 +40,7 @@ pub(crate) struct Queue {
 impl Queue {
     pub fn new(
         writer: Box<dyn Writer>,
+        bytes: usize,
         custody: Option<Arc<Custody>>,
         monitor: Arc<Monitor>,
     ) -> Self {
@@ -54,7 +55,8 @@ impl Queue {
         ));
         Self {
             items,
-            room: Arc::new(Semaphore::new(QUEUE_BYTES)),
+            room: Arc::new(Semaphore::new(bytes)),
+            bytes,
             queued_commits,
             writing,
             failure: None,
@@ -94,7 +96,7 @@ impl Queue {
     }
 
     async fn push(&mut self, bytes: usize, item: Item) -> Result<()> {
-        let weight = bytes.clamp(ITEM_BYTES, QUEUE_BYTES) as u32;
+        let weight = bytes.clamp(ITEM_BYTES, self.bytes) as u32;
         let permit = self
             .room
             .clone()

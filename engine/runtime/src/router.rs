@@ -5,7 +5,7 @@ use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
 use rowtide_model::sink::{Capabilities, Encoded, Encoder, Lane, Lease, Stage, Target};
-use rowtide_model::source::{Absent, Window};
+use rowtide_model::source::{Absent, Stale, Window};
 use rowtide_model::transform::Transform;
 use rowtide_model::{Arena, Entries, Record, Result, Shape, TableName, lock};
 
@@ -19,6 +19,7 @@ use crate::spec::{Config, SnapshotMode};
 
 /// Small enough to stay in the processor's cache until the writer has copied it.
 const BATCH_BYTES: usize = 256 << 10;
+const QUEUE_BYTES: usize = 2 << 20;
 /// Bounds the encoders of a shape whose records choose their own topics.
 const TOPICS_PER_SHAPE: usize = 256;
 
@@ -31,6 +32,9 @@ pub(crate) struct Shared {
     pub custody: Option<Arc<Custody>>,
     pub ledger: Mutex<Ledger>,
     pub monitor: Arc<Monitor>,
+    /// They outlive the attempt. A doubt commits with the rows that raised it, and a sink that
+    /// mirrors may refuse just those.
+    pub unsaved_doubts: Arc<Mutex<HashMap<TableName, Stale>>>,
 }
 
 impl Shared {
@@ -100,12 +104,21 @@ pub(crate) struct Router {
 impl Router {
     pub async fn open(shared: Arc<Shared>, lane: Lane) -> Result<Self> {
         let writer = shared.lease.open(lane).await?;
+        let bytes = match (lane, shared.capabilities.appetite) {
+            (Lane::Stream, Some(appetite)) => appetite.queue_bytes,
+            _ => QUEUE_BYTES,
+        };
         Ok(Self {
             chain: Chain::new(&shared.transforms),
             arena: Arena::new(),
             routes: ShapeMap::default(),
             batch: Vec::new(),
-            queue: Queue::new(writer, shared.custody.clone(), shared.monitor.clone()),
+            queue: Queue::new(
+                writer,
+                bytes,
+                shared.custody.clone(),
+                shared.monitor.clone(),
+            ),
             need: None,
             encoded: 0,
             tally: Tally::default(),
@@ -169,20 +182,39 @@ impl Router {
         let Some(Need::Encoder(shape, topic)) = self.need.take() else {
             return self.flush().await;
         };
-        let routes = self.routes.get_or_bind(&shape, || Ok(Vec::new()))?;
-        if let Some(route) = routes.iter_mut().find(|route| route.topic == topic) {
-            return route.encoder.adapt().await;
+        match self.route(&shape, topic).await? {
+            (route, false) => route.encoder.adapt().await,
+            _ => Ok(()),
         }
-        let target = self.shared.target(topic, shape);
+    }
+
+    /// As [`rowtide_model::source::Rows::native_columns`]. A transform would have to see the values.
+    pub async fn native_columns(&mut self, sample: &Record<'_>) -> Result<Option<Vec<usize>>> {
+        if !self.shared.capabilities.mirrors || !self.shared.transforms.is_empty() {
+            return Ok(None);
+        }
+        let (route, _) = self.route(sample.shape, sample.topic.to_owned()).await?;
+        Ok(route.encoder.native_columns())
+    }
+
+    /// Also says whether it had to be bound.
+    async fn route(&mut self, shape: &Arc<Shape>, topic: String) -> Result<(&mut Route, bool)> {
+        let routes = self.routes.get_or_bind(shape, || Ok(Vec::new()))?;
+        if let Some(place) = routes.iter().position(|route| route.topic == topic) {
+            return Ok((&mut routes[place], false));
+        }
+        let target = self.shared.target(topic, shape.clone());
         let encoder = self.shared.lease.bind(&target).await?;
         if routes.len() == TOPICS_PER_SHAPE {
             routes.remove(0);
         }
-        routes.push(Route {
-            topic: target.topic,
-            encoder,
-        });
-        Ok(())
+        Ok((
+            routes.push_mut(Route {
+                topic: target.topic,
+                encoder,
+            }),
+            true,
+        ))
     }
 
     /// Makes the next record of each shape bind again, as what its target allows may have changed.

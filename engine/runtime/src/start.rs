@@ -1,15 +1,15 @@
 //! One attempt to run a pipeline: check, take the sink over, compare what it stored with what we
 //! were given, open the source, and hand over to the coordinator.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeSet, HashMap};
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex};
 
 use rowtide_model::settings::Settings;
 use rowtide_model::sink::{Owner, Request};
-use rowtide_model::source::{Demand, Identity};
+use rowtide_model::source::{Demand, Identity, Stale};
 use rowtide_model::transform::Transform;
-use rowtide_model::{Checkpoint, Error, Finding, Position, Result, Severity, lock};
+use rowtide_model::{Checkpoint, Error, Finding, Position, Result, Severity, TableName, lock};
 use tokio::sync::mpsc;
 use tokio_util::sync::CancellationToken;
 
@@ -34,6 +34,7 @@ pub(crate) struct Instance {
     id: String,
     /// Set once it has had a good start. From then on, outages are retried.
     started: AtomicBool,
+    unsaved_doubts: Arc<Mutex<HashMap<TableName, Stale>>>,
 }
 
 impl Instance {
@@ -43,6 +44,7 @@ impl Instance {
             monitor,
             id: format!("{:016x}", fastrand::u64(..)),
             started: AtomicBool::new(false),
+            unsaved_doubts: Arc::default(),
         }
     }
 
@@ -123,6 +125,7 @@ impl Instance {
             custody,
             ledger: Mutex::new(ledger),
             monitor: self.monitor.clone(),
+            unsaved_doubts: self.unsaved_doubts.clone(),
         };
 
         let unclaimed = stored.is_none();

@@ -9,7 +9,7 @@ use rowtide_model::sink::{Encoded, Encoder};
 use rowtide_model::{Arena, Change, Error, Field, Name, Op, Record, Result, Value, lock, now_ms};
 
 use crate::apply::{Bound, Head, Kind};
-use crate::dialect::{Cell, Column, Dialect, Form, Holds, Misfit};
+use crate::dialect::{Cell, Column, Dialect, Form, Holds, Misfit, Row};
 use crate::fit::fit;
 use crate::lease::Tenure;
 
@@ -22,6 +22,8 @@ pub struct Binding {
     pub checks_nulls: bool,
     /// Whether a column that the shape lacks is NULL. Otherwise it keeps its value.
     pub fills_nulls: bool,
+    /// Whether a like source's own cells suit every column.
+    pub takes_native: bool,
 }
 
 pub struct Input {
@@ -30,6 +32,8 @@ pub struct Input {
     pub name: Name,
     /// Whether it is a string of schemaless JSON, in which bytes are base64.
     pub untyped: bool,
+    /// Whether the column is text for a while, and is then to be cast to the source's array type.
+    pub awaits_array: bool,
 }
 
 impl Input {
@@ -38,6 +42,7 @@ impl Input {
             field: place,
             name: field.name.clone(),
             untyped: field.schema.native.as_deref() == Some("json string"),
+            awaits_array: false,
         }
     }
 }
@@ -78,7 +83,24 @@ pub fn push_cell(
     arena: &Arena,
     out: &mut Vec<u8>,
 ) -> Result<bool, Misfit> {
-    match fit(value, &column.ty.holds, arena)? {
+    push_fitted(
+        dialect,
+        fit(value, &column.ty.holds, arena)?,
+        column,
+        form,
+        out,
+    )
+}
+
+#[inline]
+fn push_fitted(
+    dialect: &dyn Dialect,
+    value: Value<'_>,
+    column: &Column,
+    form: Form,
+    out: &mut Vec<u8>,
+) -> Result<bool, Misfit> {
+    match value {
         Value::Absent => out.extend_from_slice(&Cell::ABSENT),
         Value::Null => out.extend_from_slice(&Cell::NULL),
         value => {
@@ -166,7 +188,7 @@ impl RowEncoder {
             partial = self.push_row(row, false, kind != Kind::Delete, form, out)?;
             for (column, counter) in &table.counters {
                 if let Some(Value::Int(number)) = self.value(row, *column) {
-                    counter.highest.fetch_max(number, Relaxed);
+                    counter.note(Some(number));
                 }
             }
             if history {
@@ -219,6 +241,31 @@ impl RowEncoder {
         Ok(())
     }
 
+    #[inline]
+    fn append_native(&self, row: Row<'_>, out: &mut Vec<u8>) {
+        let table = &*self.binding.table;
+        for (column, counter) in &table.counters {
+            let cell = row
+                .cells(std::slice::from_ref(column))
+                .find_map(Cell::bytes);
+            counter.note(cell.and_then(|cell| self.tenure.dialect.native_integer(cell)));
+        }
+        let head = Head {
+            table: table.number,
+            kind: Kind::Insert,
+            form: Form::Packed,
+            holes: false,
+            partial: false,
+            superseded: false,
+            new: row.0.len(),
+            old: 0,
+        };
+        let mut bytes = [0; Head::BYTES];
+        head.write(&mut bytes);
+        out.extend_from_slice(&bytes);
+        out.extend_from_slice(row.0);
+    }
+
     fn value<'a>(&self, row: &[Value<'a>], column: usize) -> Option<Value<'a>> {
         row.get(self.binding.inputs[column].as_ref()?.field)
             .copied()
@@ -247,6 +294,7 @@ impl RowEncoder {
             inputs,
             checks_nulls,
             fills_nulls,
+            ..
         } = &self.binding;
         if !self.has_key(row) {
             let problem = format!(
@@ -279,6 +327,13 @@ impl RowEncoder {
                         .decode(text)
                         .map_err(|_| Misfit("that is not base64"));
                     bytes.and_then(|bytes| self.push(Value::Bytes(&bytes), column, form, out))
+                }
+                list @ Value::List(_) if input.awaits_array => {
+                    let texts = Holds::List(Holds::TEXT.into());
+                    let list = fit(list, &texts, &self.arena);
+                    list.and_then(|list| {
+                        push_fitted(&*self.tenure.dialect, list, column, form, out)
+                    })
                 }
                 value => {
                     partial |= matches!(value, Value::Absent);
@@ -347,7 +402,19 @@ impl RowEncoder {
 }
 
 impl Encoder for RowEncoder {
+    fn native_columns(&self) -> Option<Vec<usize>> {
+        let inputs = self.binding.takes_native.then_some(&self.binding.inputs)?;
+        inputs
+            .iter()
+            .map(|input| Some(input.as_ref()?.field))
+            .collect()
+    }
+
     fn encode(&mut self, record: &Record<'_>, batch: &mut Vec<u8>) -> Result<Encoded> {
+        if let Value::Bytes(row) = record.value {
+            self.append_native(Row(row), batch);
+            return Ok(Encoded::Done);
+        }
         // A tombstone only repeats the delete before it.
         let Some(change) = Change::of(record) else {
             return Ok(Encoded::Done);

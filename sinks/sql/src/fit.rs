@@ -259,7 +259,9 @@ fn moment<'a>(value: Value<'a>, holds: &Holds) -> Result<Value<'a>, Misfit> {
     let micros = match value {
         Value::Time(micros) if is_time => micros,
         Value::Timestamp(micros) | Value::Instant(micros) if !is_time => micros,
-        Value::Date(days) if !is_time => i64::from(days) * MICROS_PER_DAY,
+        Value::Date(days) if !is_time => i64::from(days)
+            .checked_mul(MICROS_PER_DAY)
+            .ok_or(OUT_OF_RANGE)?,
         Value::Text(text) if !is_beyond_the_calendar(text) => parse_moment(text, holds)?,
         Value::Text(text) | Value::Verbatim(text) => {
             let fraction = text.split_once('.').map_or("", |(_, fraction)| fraction);

@@ -11,7 +11,7 @@ use rowtide_model::{Arena, Checkpoint, Error, Result, async_trait};
 use tokio::sync::OwnedMutexGuard;
 
 use crate::apply::{Bound, TableWriter};
-use crate::dialect::{Dialect, Place};
+use crate::dialect::{Dialect, FIRST_COPY_SEAT, Place};
 use crate::encoder::{NothingToDelete, RowEncoder};
 use crate::schema::{Schema, is_vague};
 use crate::state::{OWNER, State, json, taken_over};
@@ -25,6 +25,8 @@ pub struct Setbacks {
     pub suspects: Mutex<HashSet<Place>>,
     /// Shapes that need DDL, which cannot run while a writer has the table locked.
     pub shapes: Mutex<Vec<Target>>,
+    /// Tables that have ever refused rows. Their changes are no longer sorted by key.
+    pub unsorted: Mutex<HashSet<Place>>,
 }
 
 /// What the schema, the encoders and the writers of one attempt share.
@@ -158,11 +160,15 @@ impl Lease for TableLease {
     async fn open(&self, lane: Lane) -> Result<Box<dyn Writer>> {
         let seat = match lane {
             Lane::Stream => 1,
-            Lane::Copy(number) => 2 + number,
+            Lane::Copy(number) => FIRST_COPY_SEAT + number,
         };
         let mut session = self.tenure.dialect.connect().await?;
         session.enlist(&self.tenure.state.pipeline, seat).await?;
-        Ok(Box::new(TableWriter::new(self.tenure.clone(), session)))
+        Ok(Box::new(TableWriter::new(
+            self.tenure.clone(),
+            lane,
+            session,
+        )))
     }
 
     async fn watch(&self) -> Result<()> {

@@ -7,6 +7,7 @@
 //! lock, that the table still has the same files and columns.
 
 use std::collections::HashMap;
+use std::ops::Range;
 use std::sync::Arc;
 
 use rowtide_client_postgres::{
@@ -14,7 +15,8 @@ use rowtide_client_postgres::{
 };
 use rowtide_model::source::{Demand, Layout, Part, PartReader, Plan, Rows, Snapshot, View};
 use rowtide_model::{
-    Arena, Context, Error, Event, Op, Position, Result, TableName, Value, async_trait, now_ms,
+    Arena, Context, Error, Event, Op, Position, Record, Result, TableName, Value, async_trait,
+    now_ms,
 };
 use serde::{Deserialize, Serialize};
 use tokio::sync::Mutex;
@@ -295,13 +297,31 @@ impl Reader {
         let facts = &snapshot.tables[name];
         let ranges = Ranges::deserialize(&plan.layout.detail)
             .map_err(|cause| Error::stop("a stored layout cannot be read").because(cause))?;
+        let details = [Value::Null, Value::Int(snapshot.position.log as i64)];
+        let mut event = Event {
+            op: Op::Read,
+            before: None,
+            after: None,
+            position: snapshot.position,
+            committed_ms: snapshot.taken_ms,
+            seen_ms: now_ms(),
+            copied: true,
+            details: &details,
+        };
+        let lasting = Arena::new();
+        let blank = Record {
+            key: Value::Null,
+            ..plan.envelope.record(&event, &lasting)
+        };
+        let native = out.native_columns(&blank).await?;
+        let pages = part * ranges.pages_per_part..(part + 1) * ranges.pages_per_part;
         connection
             .start(&part_sql(
                 &snapshot.begin,
                 name,
                 facts,
-                part * ranges.pages_per_part,
-                ranges.pages_per_part,
+                pages,
+                native.as_deref(),
             ))
             .await?;
         connection.read_in_gulps(false);
@@ -311,8 +331,7 @@ impl Reader {
             .iter()
             .map(|column| column.info.decoder())
             .collect();
-        let details = [Value::Null, Value::Int(snapshot.position.log as i64)];
-        let (mut checked, mut seen_ms, mut rows) = (false, now_ms(), 0u64);
+        let (mut checked, mut rows) = (false, 0u64);
         loop {
             let reply = match connection.next_reply() {
                 Err(error) if rows == 0 && is_ddl_race(&error) => return Ok(Part::Outdated),
@@ -338,20 +357,25 @@ impl Reader {
                             })?;
                         }
                     }
-                    let (position, committed_ms) = (snapshot.position, snapshot.taken_ms);
-                    let event = Event {
-                        op: Op::Read,
-                        before: None,
-                        after: Some(row),
-                        position,
-                        committed_ms,
-                        seen_ms,
-                        copied: true,
-                        details: &details,
-                    };
-                    let record = plan.envelope.record(&event, arena);
+                    let record = plan.envelope.record(
+                        &Event {
+                            after: Some(row),
+                            ..event
+                        },
+                        arena,
+                    );
                     out.send(&record).await?;
                     rows += 1;
+                }
+                Some(Reply::CopyData(message)) => {
+                    if let Some(row) = binary_row(message) {
+                        let record = Record {
+                            value: Value::Bytes(row),
+                            ..blank
+                        };
+                        out.send(&record).await?;
+                        rows += 1;
+                    }
                 }
                 Some(Reply::Ready) => return Ok(Part::Copied),
                 Some(_) => {}
@@ -359,14 +383,33 @@ impl Reader {
                     // A gulp's wait would be most of the time that a small table takes.
                     connection.read_in_gulps(rows > 2000);
                     snapshot.server.in_time(connection.fill()).await?;
-                    seen_ms = now_ms();
+                    event.seen_ms = now_ms();
                 }
             }
         }
     }
 }
 
-fn part_sql(begin: &str, name: &TableName, facts: &Facts, first_page: u64, pages: u64) -> String {
+/// The cells in a message of a binary COPY. Each holds one row, the first behind a header, and the
+/// last only says -1.
+#[inline]
+fn binary_row(message: &[u8]) -> Option<&[u8]> {
+    const HEADER: &[u8] = b"PGCOPY\n\xff\r\n\0\0\0\0\0\0\0\0\0";
+    let (count, cells) = message
+        .strip_prefix(HEADER)
+        .unwrap_or(message)
+        .split_first_chunk()?;
+    (i16::from_be_bytes(*count) >= 0).then_some(cells)
+}
+
+/// With `native`, those columns come in binary.
+fn part_sql(
+    begin: &str,
+    name: &TableName,
+    facts: &Facts,
+    pages: Range<u64>,
+    native: Option<&[usize]>,
+) -> String {
     let table = format!(
         "{}{}",
         if facts.partitioned { "" } else { "ONLY " },
@@ -380,14 +423,25 @@ fn part_sql(begin: &str, name: &TableName, facts: &Facts, first_page: u64, pages
     let oids = catalog::oid_array(facts.storage.iter().map(|storage| storage.oid));
     let files = catalog::oid_array(facts.storage.iter().map(|storage| storage.file));
     let page = |page: u64| format!("'({},0)'", page.min(u32::MAX.into()));
+    let rows = format!(
+        "FROM {table} WHERE ctid >= {} AND ctid < {}",
+        page(pages.start),
+        page(pages.end)
+    );
+    let select = format!("SELECT {} {rows}", columns.join(", "));
+    let read = match native {
+        None => select,
+        // The empty result tells what the columns are now.
+        Some(wanted) => {
+            let wanted = Vec::from_iter(wanted.iter().map(|&index| &*columns[index])).join(", ");
+            format!("{select} LIMIT 0; COPY (SELECT {wanted} {rows}) TO STDOUT (FORMAT binary)")
+        }
+    };
     // Unlike `pg_class`, `pg_relation_filenode` shows the present, whatever the snapshot.
     format!(
         "{begin}; LOCK TABLE {table} IN ACCESS SHARE MODE;
          SELECT bool_and(coalesce(pg_relation_filenode(oid), 0) = file) FROM unnest('{oids}'::oid[], '{files}'::oid[]) AS storage(oid, file);
-         SELECT {} FROM {table} WHERE ctid >= {} AND ctid < {}; COMMIT",
-        columns.join(", "),
-        page(first_page),
-        page(first_page + pages),
+         {read}; COMMIT"
     )
 }
 

@@ -5,12 +5,6 @@ use super::*;
 const USERS: &str = "CREATE TABLE t (id int PRIMARY KEY, email text UNIQUE);
                      INSERT INTO t SELECT n, 'e' || n FROM generate_series(1, 9) n";
 
-fn copied(schema: &str) -> Replica {
-    let replica = Replica::of(schema);
-    replica.sync();
-    replica
-}
-
 #[test]
 fn sq1_only_the_last_state_of_a_key_counts() {
     copied(USERS).follows(
@@ -81,6 +75,47 @@ fn sq6_one_of_several_equal_rows_changes() {
         &["(SELECT n, f, j, s, p FROM t)"],
     );
     assert_eq!(replica.target.int("SELECT min(mine) FROM t"), 2);
+}
+
+#[test]
+fn a_row_that_is_deleted_and_made_again_keeps_nothing_of_the_old_one() {
+    let replica = copied(
+        "CREATE TABLE t (id int PRIMARY KEY, n int, gone text); INSERT INTO t VALUES (1, 1, 'a'), (2, 2, 'b')",
+    );
+    replica.source.sql("ALTER TABLE t DROP gone; DELETE FROM t WHERE id = 1; INSERT INTO t VALUES (1, 0); UPDATE t SET n = 7");
+    replica.sync();
+    assert_eq!(rows(&replica.target, "t"), ["(1,7,)", "(2,7,b)"]);
+}
+
+#[test]
+fn sq6_keyless_rows_keep_a_dropped_columns_values_through_updates() {
+    let replica = copied(
+        "CREATE TABLE t (n int, gone int); ALTER TABLE t REPLICA IDENTITY FULL; INSERT INTO t SELECT n / 2, n / 2 FROM generate_series(0, 99) n",
+    );
+    let changes = "UPDATE t SET n = n + 1000; UPDATE t SET n = n - 899; DELETE FROM t WHERE n > 140";
+    replica.follows(
+        &format!("ALTER TABLE t DROP gone; {changes}"),
+        &["(SELECT n FROM t)"],
+    );
+    assert_eq!(
+        replica.target.column("SELECT DISTINCT n - gone FROM t"),
+        ["101"]
+    );
+    // Rows that the target lacks are inserted.
+    replica.target.sql("DELETE FROM t WHERE n < 110");
+    replica.follows("UPDATE t SET n = -n", &["(SELECT n FROM t)"]);
+}
+
+#[test]
+fn sq14_an_id_at_the_end_of_its_range_does_not_use_the_sequence_up() {
+    let replica =
+        copied("CREATE TABLE t (id serial PRIMARY KEY); INSERT INTO t VALUES (5), (2147483647)");
+    assert_eq!(
+        replica
+            .target
+            .int("INSERT INTO t DEFAULT VALUES RETURNING id"),
+        6
+    );
 }
 
 #[test]

@@ -1,6 +1,7 @@
 //! The SQL sink. Unless a module says otherwise, the target is Postgres and its owner no superuser.
 
 mod applying;
+mod backlog;
 mod existing;
 mod history;
 mod kills;
@@ -8,6 +9,7 @@ mod like;
 mod migrations;
 mod mysql;
 mod references;
+mod restarts;
 mod sqlite;
 mod types;
 
@@ -93,6 +95,12 @@ impl Replica {
             );
         }
     }
+}
+
+fn copied(schema: &str) -> Replica {
+    let replica = Replica::of(schema);
+    replica.sync();
+    replica
 }
 
 /// Each row's text, which tells all values apart. A long one is shortened to its hash.

@@ -8,8 +8,11 @@ const TYPES: &str = "CREATE TYPE mood AS ENUM ('sad', 'a \"b\", c'); CREATE TYPE
                      CREATE DOMAIN short AS varchar(3) CHECK (VALUE <> 'no'); CREATE DOMAIN ints AS int[];
                      CREATE EXTENSION hstore; CREATE EXTENSION citext; CREATE EXTENSION ltree;";
 
+/// A type, and values of it.
+type Samples = (&'static str, &'static [&'static str]);
+
 /// The types that travel in binary, with values that have a binary form.
-const COMMON: &[(&str, &[&str])] = &[
+const COMMON: &[Samples] = &[
     ("bool", &["t", "f"]),
     ("int2", &["-32768", "32767"]),
     ("int4", &["-2147483648", "2147483647"]),
@@ -76,7 +79,7 @@ const COMMON: &[(&str, &[&str])] = &[
     ("timestamptz(3)", &["1970-01-01 02:00:01.5+02"]),
 ];
 
-const ODD: &[(&str, &[&str])] = &[
+const ODD: &[Samples] = &[
     ("numeric(7,2)", &["NaN", "1"]),
     ("numeric", &["Infinity", "-Infinity", "NaN"]),
     (
@@ -95,7 +98,18 @@ const ODD: &[(&str, &[&str])] = &[
     ("timestamptz", &["infinity", "0044-03-15 10:00+00 BC"]),
 ];
 
-const OTHERS: &[(&str, &[&str])] = &[
+/// With those above, the types that a copy passes on undecoded.
+const PORTABLE: &[Samples] = &[
+    ("interval", &["1 mon -1 day"]),
+    ("timetz", &["13:05:00.25+05:30"]),
+    ("inet", &["10.0.0.1/8"]),
+    ("bit(3)", &["101"]),
+    ("numrange", &["(1.10,2.200]", "empty"]),
+    ("int[]", &["{}", "[0:1]={7,NULL}", "{{1,2},{3,4}}"]),
+    ("text COLLATE \"POSIX\"", &["é"]),
+];
+
+const OTHERS: &[Samples] = &[
     ("oid", &["4294967295"]),
     ("xid", &["4294967295"]),
     ("xid8", &["18446744073709551615"]),
@@ -172,11 +186,14 @@ const OTHERS: &[(&str, &[&str])] = &[
 const ROWS: usize = 6;
 
 /// Tables of the common types, of those with odd values, and of all types, that last with no key too.
-fn tables() -> [(&'static str, Vec<(&'static str, &'static [&'static str])>); 4] {
+fn tables() -> [(&'static str, Vec<Samples>); 5] {
     let all = [COMMON, ODD, OTHERS].concat();
+    let mut undecoded = [COMMON, ODD, PORTABLE].concat();
+    undecoded.retain(|(ty, _)| *ty != "short");
     [
         ("common", COMMON.to_vec()),
         ("odd", [COMMON, ODD].concat()),
+        ("undecoded", undecoded),
         ("every", all.clone()),
         ("keyless", all),
     ]

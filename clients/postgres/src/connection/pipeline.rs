@@ -41,13 +41,25 @@ impl Connection {
         frontend::execute("", 0, out).map_err(unsendable)
     }
 
-    /// Adds a `COPY .. FROM STDIN`, and the rows that `write` appends.
-    pub fn enqueue_copy(&mut self, sql: &str, write: impl FnOnce(&mut BytesMut)) -> Result<()> {
+    /// Adds a `COPY .. FROM STDIN`. Nothing but its data may follow until [`Connection::end_copy`].
+    pub fn begin_copy(&mut self, sql: &str) -> Result<()> {
         self.enqueue_once(sql)?;
         self.copies = true;
-        message(b'd', &mut self.wire.outbox, write)?;
-        frontend::copy_done(&mut self.wire.outbox);
         Ok(())
+    }
+
+    /// Adds what `write` appends to the COPY's data.
+    pub fn copy_data(&mut self, write: impl FnOnce(&mut BytesMut)) -> Result<()> {
+        message(b'd', &mut self.wire.outbox, write)
+    }
+
+    pub fn end_copy(&mut self) {
+        frontend::copy_done(&mut self.wire.outbox);
+    }
+
+    /// Sends the pipeline so far, and waits for no reply.
+    pub async fn send(&mut self) -> Result<()> {
+        self.wire.flush().await.inspect_err(|_| self.dead = true)
     }
 
     /// Makes room for about this many bytes of requests at once.

@@ -152,6 +152,7 @@ fn design(members: &[Found], types: &HashMap<(u32, i32), TypeInfo>) -> Result<De
         }
         (native.partition_columns).extend_from_slice(&member.partition_columns);
         if let Some(name) = &member.name {
+            design.parts.push(member.oid.to_string().into());
             native.partitions.push(Partition {
                 name: name.clone(),
                 parent: member.parent.clone(),

@@ -101,16 +101,31 @@ impl Coordinator {
                     tracing::info!("copying again, as `rowtide recopy` asked");
                 }
                 Notice::Request(number, Request::Refill { table }) => {
-                    let stale = Stale {
-                        reason: "the sink lacks a row that was updated".to_owned(),
-                        ..Stale::default()
-                    };
-                    if let Some(id) = ledger.table(&table).map(|(id, _)| id) {
-                        self.order_recopy(&mut ledger, id, &stale);
-                    }
+                    ledger.doubt(
+                        &table,
+                        Stale {
+                            reason: "the sink lacks a row or a column".to_owned(),
+                            ..Stale::default()
+                        },
+                    );
+                    ledger.request_done(number);
+                }
+                Notice::Request(number, Request::Replace { table }) => {
+                    let reason = "a partition was dropped or detached".to_owned();
+                    ledger.doubt(
+                        &table,
+                        Stale {
+                            extra_rows: true,
+                            reason,
+                            ..Stale::default()
+                        },
+                    );
                     ledger.request_done(number);
                 }
             }
+        }
+        for (name, stale) in lock(&shared.unsaved_doubts).drain() {
+            ledger.doubt(&name, stale);
         }
         for (id, stale) in ledger.take_doubts() {
             let table = ledger.entry(id);

@@ -23,6 +23,8 @@ use crate::outbox::Until;
 
 /// How long a table that the sink already follows may be kept from streaming by its own copy.
 const LONGEST_HOLD: Duration = Duration::from_secs(60);
+/// The same, where all tables are held for the sake of one.
+const LONGEST_STANDSTILL: Duration = Duration::from_secs(10);
 /// The pause after a round that could not finish, as when a migration has a table locked.
 const BREATHER: Duration = Duration::from_secs(1);
 
@@ -67,7 +69,16 @@ impl Coordinator {
 
     pub(super) async fn round(&mut self, wanted: Vec<TableId>) -> Result<()> {
         let (wanted, sliced) = self.pick(wanted);
-        lock(&self.shared.ledger).hold(&wanted);
+        {
+            let mut ledger = lock(&self.shared.ledger);
+            // A mirror's table that is renewed in place stays in step with the others if they wait too.
+            let all_wait = sliced && self.shared.capabilities.mirrors;
+            let is_held = |(id, table): &(TableId, &TableEntry)| {
+                wanted.binary_search(id).is_ok() || (all_wait && !table.is_fresh())
+            };
+            let held = Vec::from_iter(ledger.tables().filter(is_held).map(|(id, _)| id));
+            ledger.hold(&held);
+        }
         self.copy_held(&wanted, sliced).await?;
         {
             let mut ledger = lock(&self.shared.ledger);
@@ -147,9 +158,14 @@ impl Coordinator {
         }
         self.lane.settle().await?;
 
+        let slice = if shared.capabilities.mirrors {
+            LONGEST_STANDSTILL
+        } else {
+            LONGEST_HOLD
+        };
         let (lanes, deadline) = (
             self.config().lanes(),
-            sliced.then(|| Instant::now() + LONGEST_HOLD),
+            sliced.then(|| Instant::now() + slice),
         );
         self.beside(copy(&shared, &snapshot.view, jobs, lanes, deadline, stop))
             .await?

@@ -3,10 +3,10 @@
 use rowtide_model::Arena;
 use rustc_hash::FxHashMap;
 
-use super::frame::{Change, Kind, key_of};
+use super::frame::{Change, Kind, key_of, present};
 use super::script::{Batches, Script, Shortfall};
 use super::{Bound, Care};
-use crate::dialect::{Action, Row};
+use crate::dialect::{Action, Pair, Row};
 
 /// What is to be done to one table, in three parts that other tables' may come between.
 #[derive(Default)]
@@ -54,9 +54,14 @@ pub fn fold<'a>(
     Some(folded)
 }
 
+/// Whether the change has a value for every column of the table.
+fn is_whole(table: &Bound, change: &Change<'_>) -> bool {
+    !change.head.holes && !table.has_own_columns
+}
+
 /// Whether a delete and an insert can stand in for the change, with no value and no child lost.
 fn can_split(table: &Bound, change: &Change<'_>) -> bool {
-    !change.head.holes && !table.has_own_columns && table.ties.is_none()
+    is_whole(table, change) && table.ties.is_none()
 }
 
 struct Latest<'a> {
@@ -64,6 +69,8 @@ struct Latest<'a> {
     change: Change<'a>,
     /// Whether the source had the row before the stretch.
     existed: bool,
+    /// Whether the row was deleted and made again, and an update would keep some of its old values.
+    renewed: bool,
 }
 
 fn keyed<'a>(
@@ -85,9 +92,22 @@ fn keyed<'a>(
             None => rows.push(Latest {
                 change,
                 existed: kind != Kind::Insert,
+                renewed: false,
             }),
             Some(latest) if latest.change.head.kind == Kind::Delete && change.head.partial => {
                 return None;
+            }
+            Some(latest)
+                if latest.change.head.kind == Kind::Delete
+                    && kind != Kind::Delete
+                    && !is_whole(table, &change) =>
+            {
+                table.ties.is_none().then_some(())?;
+                *latest = Latest {
+                    change,
+                    existed: false,
+                    renewed: true,
+                };
             }
             Some(latest) if kind == Kind::Update && latest.change.head.kind != Kind::Delete => {
                 latest.change = change.over(&latest.change, arena);
@@ -98,7 +118,7 @@ fn keyed<'a>(
     };
     for &change in changes {
         match change.head.kind {
-            Kind::Delete if table.ties.as_ref().is_some_and(|ties| !ties.exact_key) => return None,
+            Kind::Delete if table.ties.is_some() && !table.exact_key => return None,
             Kind::Delete => note(change.old, Kind::Delete, change)?,
             Kind::Update if change.has_old() => {
                 can_split(table, &change).then_some(())?;
@@ -108,7 +128,15 @@ fn keyed<'a>(
             kind => note(change.new, kind, change)?,
         }
     }
-    for Latest { change, existed } in rows {
+    for Latest {
+        change,
+        existed,
+        renewed,
+    } in rows
+    {
+        if renewed && change.head.kind != Kind::Delete {
+            deletes.add(Action::Delete, Shortfall::Harmless, change.new, false);
+        }
         let (action, shortfall) = match change.head.kind {
             // Even for a row that came and went: a stream that repeats itself has written it before.
             Kind::Delete => {
@@ -124,39 +152,52 @@ fn keyed<'a>(
     Some(())
 }
 
-/// Rows that are alike cannot be told apart, so only how many there are of each matters.
+/// Rows that are alike cannot be told apart, so it does not matter which of them a change is about.
 fn keyless<'a>(
     table: &Bound,
     changes: &[Change<'a>],
     deletes: &mut Batches<'a>,
     writes: &mut Batches<'a>,
 ) -> Option<()> {
-    let mut inserted: FxHashMap<Row<'a>, usize> = FxHashMap::default();
+    // What each row was before the stretch and is after it, and for each of the latter its places here.
+    let mut fates: Vec<[Option<Row<'a>>; 2]> = Vec::with_capacity(changes.len());
+    let mut places: FxHashMap<Row<'a>, Vec<usize>> = FxHashMap::default();
+    let (first, mut splits) = (changes.first()?, true);
+    let columns = Vec::from_iter(present(if first.has_old() {
+        first.old
+    } else {
+        first.new
+    }));
     for change in changes {
-        // With holes, an old row may be one of the new rows here and yet have other cells.
-        if change.head.holes
-            || table.ties.is_some()
-            || (change.head.kind == Kind::Update && !can_split(table, change))
-        {
+        let old = Some(change.old).filter(|_| change.has_old());
+        let new = Some(change.new).filter(|_| change.head.kind != Kind::Delete);
+        // With other columns, an old row might be one of the new rows here and yet have other cells.
+        let is_alike = |row: &Row<'_>| present(*row).eq(columns.iter().copied());
+        if table.ties.is_some() || change.head.partial || !old.iter().chain(&new).all(is_alike) {
             return None;
         }
-        if change.has_old() {
-            match inserted.get_mut(&change.old).filter(|copies| **copies > 0) {
-                Some(copies) => *copies -= 1,
-                None => deletes.add(Action::Delete, Shortfall::Harmless, change.old, true),
-            }
-        }
-        if change.head.kind != Kind::Delete {
-            *inserted.entry(change.new).or_default() += 1;
-        }
+        splits &= can_split(table, change);
+        let place = old
+            .and_then(|old| places.get_mut(&old)?.pop())
+            .unwrap_or_else(|| {
+                fates.push([old, None]);
+                fates.len() - 1
+            });
+        fates[place][1] = new;
+        new.into_iter()
+            .for_each(|new| places.entry(new).or_default().push(place));
     }
-    for change in changes
-        .iter()
-        .filter(|change| change.head.kind != Kind::Delete)
-    {
-        if let Some(copies) = inserted.get_mut(&change.new).filter(|copies| **copies > 0) {
-            *copies -= 1;
-            writes.add(Action::Insert, Shortfall::Harmless, change.new, false);
+    for fate in fates {
+        match fate {
+            [Some(find), Some(set)] if !splits => {
+                writes.add_pair(Action::Update, Shortfall::Clash, Pair { find, set }, false)
+            }
+            [old, new] => {
+                old.into_iter()
+                    .for_each(|old| deletes.add(Action::Delete, Shortfall::Harmless, old, false));
+                new.into_iter()
+                    .for_each(|new| writes.add(Action::Insert, Shortfall::Harmless, new, false));
+            }
         }
     }
     Some(())

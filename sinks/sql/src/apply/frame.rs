@@ -84,6 +84,15 @@ pub fn changes(mut batch: &[u8]) -> impl Iterator<Item = Change<'_>> {
 }
 
 impl<'a> Change<'a> {
+    /// Appends it as it came.
+    pub fn write(&self, out: &mut Vec<u8>) {
+        let mut head = [0; Head::BYTES];
+        self.head.write(&mut head);
+        [&head, self.new.0, self.old.0]
+            .into_iter()
+            .for_each(|part| out.extend_from_slice(part));
+    }
+
     pub fn has_old(&self) -> bool {
         self.head.old > 0
     }

@@ -4,21 +4,31 @@
 //! right whenever it succeeds, but it may clash where the source did not: on a row that is there
 //! already, or over a unique value that two rows have swapped. The stretch is then rolled back to
 //! its savepoint and tried with more [`Care`], in the end one change at a time (`replay`).
+//!
+//! Behind the source, updates and deletes wait in a `backlog` and are applied in the order of their keys.
 
+mod backlog;
 mod fold;
 mod frame;
 mod history;
+mod order;
 mod replay;
 mod script;
+mod transaction;
 mod writer;
 
-use std::sync::atomic::{AtomicBool, AtomicI64};
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, AtomicI64, Ordering};
 
 use rowtide_model::TableName;
 
 pub use self::frame::{Head, Kind};
 pub use self::writer::TableWriter;
 use crate::dialect::{Column, Layout, Place};
+
+/// By their numbers.
+type Tables = BTreeMap<u32, Arc<Bound>>;
 
 /// A table as the writers see it, until the next DDL.
 pub struct Bound {
@@ -28,6 +38,8 @@ pub struct Bound {
     pub layout: Layout,
     /// Ascending; empty for a keyless table.
     pub key: Vec<usize>,
+    /// Whether two keys are the same only if their cells are.
+    pub exact_key: bool,
     /// Whether it was empty, and gets its key only after the copy.
     pub loading: bool,
     /// The statement that removes all rows.
@@ -57,14 +69,24 @@ pub struct Ties {
     pub parents: Vec<Place>,
     /// Whether a change to a parent changes its rows too.
     pub cascaded: bool,
-    /// Whether two keys are the same only if their cells are.
-    pub exact_key: bool,
 }
 
 /// A sequence of the target, which must stay ahead of the values that we write.
 pub struct Counter {
     pub sequence: String,
     pub highest: AtomicI64,
+    /// Ids from here to the end of the column's range were set by hand. Following one would leave
+    /// the sequence with no number to give.
+    pub sentinels: i64,
+}
+
+impl Counter {
+    #[inline]
+    pub fn note(&self, id: Option<i64>) {
+        if let Some(id) = id.filter(|id| *id < self.sentinels) {
+            self.highest.fetch_max(id, Ordering::Relaxed);
+        }
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]

@@ -1,5 +1,6 @@
 //! Steps, and what it means when one of them finds fewer rows than it was given.
 
+use rowtide_model::Error;
 use rustc_hash::FxHashMap;
 
 use super::Bound;
@@ -15,6 +16,8 @@ pub enum Shortfall {
     InsertAtOnce,
     /// The rows are not whole, and the table should have had them.
     Lost,
+    /// Which rows are missing cannot be told, so the changes must be applied one at a time.
+    Clash,
     /// The pipeline has another owner.
     Fenced,
 }
@@ -112,6 +115,14 @@ impl<'a> Script<'a> {
                     }
                     (Shortfall::Lost, _) => outcome.lost.extend(table),
                     (Shortfall::Fenced, _) => outcome.fenced = true,
+                    (Shortfall::Clash, _) => {
+                        let failure = Failure {
+                            step: 0,
+                            error: Error::stop("rows are missing"),
+                            clash: true,
+                        };
+                        return Err(Refusal { table, failure });
+                    }
                     _ => {}
                 }
             }
@@ -169,10 +180,23 @@ impl<'a> Batches<'a> {
     /// `holes` may be false only if `row` has the same columns as all others of its action.
     #[inline]
     pub fn add(&mut self, action: Action, shortfall: Shortfall, row: Row<'a>, holes: bool) {
+        self.add_pair(
+            action,
+            shortfall,
+            Pair {
+                find: row,
+                set: row,
+            },
+            holes,
+        );
+    }
+
+    #[inline]
+    pub fn add_pair(&mut self, action: Action, shortfall: Shortfall, pair: Pair<'a>, holes: bool) {
         let next = self.groups.len();
         let group = if holes {
             self.columns.clear();
-            self.columns.extend(present(row));
+            self.columns.extend(present(pair.set));
             let groups = self.with_holes.entry((action, shortfall)).or_default();
             match groups.get(&self.columns[..]) {
                 Some(group) => *group,
@@ -180,10 +204,6 @@ impl<'a> Batches<'a> {
             }
         } else {
             *self.whole.entry((action, shortfall)).or_insert(next)
-        };
-        let pair = Pair {
-            find: row,
-            set: row,
         };
         match self.groups.get_mut(group) {
             Some((batch, _)) => batch.rows.push(pair),

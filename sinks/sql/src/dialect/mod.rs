@@ -19,6 +19,8 @@ pub use self::table::{
 /// The table that holds checkpoints, requests and what we know of the tables that we write. Its
 /// text columns are `pipeline`, `name` (together the key; they compare byte for byte) and `value`.
 pub const STATE_TABLE: &str = "_rowtide_state";
+/// Seat 0 alters tables, seat 1 writes the stream, and the rest copy.
+pub const FIRST_COPY_SEAT: usize = 2;
 
 #[derive(Clone, Copy, Debug)]
 pub struct Traits {
@@ -26,6 +28,8 @@ pub struct Traits {
     pub system: &'static str,
     /// Whether a table is loaded faster if its key is added afterwards.
     pub key_last: bool,
+    /// Whether DDL commits with the rest of its transaction.
+    pub transactional_ddl: bool,
     /// Whether only one session can have a write transaction open.
     pub single_writer: bool,
     /// Whether names that differ in letter case alone are the same.
@@ -91,6 +95,17 @@ pub trait Dialect: Send + Sync {
         out: &mut Vec<u8>,
     ) -> Result<bool, Misfit>;
 
+    /// Whether the column takes the packed cells that a like source sends for the same type. If the
+    /// table is `loading`, they are only ever inserted.
+    fn takes_native(&self, _column: &Column, _loading: bool) -> bool {
+        false
+    }
+
+    /// The number in such a cell.
+    fn native_integer(&self, _cell: &[u8]) -> Option<i64> {
+        None
+    }
+
     /// The placeholder for a cell of `column`. They are numbered from 1, in the order of the text.
     fn parameter(&self, _number: usize, _column: &Column, _form: Form) -> String {
         "?".to_owned()
@@ -132,6 +147,17 @@ pub trait Session: Send {
     /// failure that is not transient, `ROLLBACK` and `ROLLBACK TO SAVEPOINT` work.
     async fn apply(&mut self, steps: &[Step<'_>]) -> Result<Vec<u64>, Failure>;
 
+    /// Inserts rows that cannot clash, inside a transaction. It need not wait for the outcome, so
+    /// nothing but another `pour` may come before `end_pouring`.
+    async fn pour(&mut self, batch: Batch<'_>) -> Result<()> {
+        let applied = self.apply(&[Step::Rows(batch)]).await;
+        applied.map(drop).map_err(|failure| failure.error)
+    }
+
+    async fn end_pouring(&mut self) -> Result<()> {
+        Ok(())
+    }
+
     /// What tells this database from others, under any host name or password.
     async fn identity(&mut self) -> Result<String>;
 
@@ -167,6 +193,13 @@ pub trait Session: Send {
     /// Makes the alterations in order, in as few passes over the table as it can. It is called
     /// inside a transaction. Removing what is not there is no error.
     async fn alter(&mut self, table: &TablePlan, alterations: &[Alteration]) -> Result<()>;
+
+    /// Readies a table some of whose [parts](rowtide_model::design::Design::parts) the source has
+    /// lost, inside a transaction: they give up their names. Says whether no later row can land in
+    /// one of them, so that `Alteration::Native` can take off just their rows once the stream is there.
+    async fn can_shed(&mut self, _table: &TablePlan) -> Result<bool> {
+        Ok(false)
+    }
 
     /// Moves the sequences that `furnish` has made, as far as `counters` or leaves them further.
     async fn advance(&mut self, _counters: &[Counter]) -> Result<()> {

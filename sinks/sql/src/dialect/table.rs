@@ -155,8 +155,8 @@ pub enum Alteration {
     Add(Fitted),
     Remove(Fitted),
     /// Between like databases, follows the native parts of table and columns: new partitions, and
-    /// expressions that have gone. `emptying` also takes off the partitions that the source has lost.
+    /// expressions that have gone. `sheds` also takes off the partitions that the source has lost.
     Native {
-        emptying: bool,
+        sheds: bool,
     },
 }

@@ -48,6 +48,7 @@ impl Dialect for Mysql {
         Traits {
             system: "mysql",
             key_last: false,
+            transactional_ddl: false,
             single_writer: false,
             ignores_case: true,
             longest_name: 64,

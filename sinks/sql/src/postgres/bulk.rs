@@ -4,11 +4,14 @@ use bytes::{BufMut, BytesMut};
 use rowtide_client_postgres::Connection;
 use rowtide_model::Result;
 
-use super::cell::{Wire, compares_exactly};
-use crate::dialect::{Action, Batch, Cell, Column, Dialect, Form, Pair, Row};
+use super::cell::{Wire, compares_exactly, packs};
+use crate::dialect::{Action, Batch, Cell, Column, Dialect, Form, Layout, Row};
 
 /// For fewer rows, starting a COPY costs more than it saves.
 const FEWEST_TO_COPY: usize = 4;
+/// The server holds a message whole, and maps fresh memory for each large one.
+const MESSAGE_BYTES: usize = 48 << 10;
+const IS_LOCATED: &str = "t.ctid = u.place AND t.tableoid = u.file";
 
 /// Adds the statements for the batch, and says how many those are.
 pub fn enqueue(
@@ -18,12 +21,15 @@ pub fn enqueue(
 ) -> Result<usize> {
     let (arrays, many) = (Arrays { dialect, batch }, batch.rows.len() > 1);
     let sql = match batch.action {
-        Action::Insert if batch.rows.len() >= FEWEST_TO_COPY => {
-            return copy(dialect, connection, batch).map(|()| 1);
+        Action::Insert if batch.rows.len() >= FEWEST_TO_COPY || !has_parameters(batch) => {
+            begin_copy(connection, &copy_statement(dialect, batch), batch.form)?;
+            copy_rows(connection, batch)?;
+            return end_copy(connection, batch.form).map(|()| 1);
         }
         Action::Delete if !batch.keyed => arrays.delete_alike(),
         Action::Delete if many => arrays.delete(),
         Action::Update if many && batch.keyed => arrays.update(),
+        Action::Update if many => arrays.update_alike(),
         Action::InsertMissing if many => arrays.insert_missing(),
         _ => {
             let sql = batch.statement(dialect);
@@ -40,7 +46,35 @@ pub fn enqueue(
     arrays.enqueue(connection, &sql).map(|()| 1)
 }
 
-fn copy(dialect: &dyn Dialect, connection: &mut Connection, batch: &Batch<'_>) -> Result<()> {
+/// Rows that come undecoded may have types that we cannot send in any other way.
+fn has_parameters(batch: &Batch<'_>) -> bool {
+    batch.form == Form::Plain || batch.columns(&batch.set).all(packs)
+}
+
+pub fn copy_statement(dialect: &dyn Dialect, batch: &Batch<'_>) -> String {
+    let columns = dialect.list(batch.columns(&batch.set).map(|column| &column.name));
+    let format = if batch.form == Form::Packed {
+        "binary"
+    } else {
+        "text"
+    };
+    format!(
+        "COPY {} ({columns}) FROM STDIN (FORMAT {format})",
+        batch.table.name
+    )
+}
+
+pub fn begin_copy(connection: &mut Connection, sql: &str, form: Form) -> Result<()> {
+    connection.begin_copy(sql)?;
+    match form {
+        Form::Packed => {
+            connection.copy_data(|out| out.put_slice(b"PGCOPY\n\xff\r\n\0\0\0\0\0\0\0\0\0"))
+        }
+        Form::Plain => Ok(()),
+    }
+}
+
+pub fn copy_rows(connection: &mut Connection, batch: &Batch<'_>) -> Result<()> {
     let Batch {
         table,
         set,
@@ -48,31 +82,35 @@ fn copy(dialect: &dyn Dialect, connection: &mut Connection, batch: &Batch<'_>) -
         form,
         ..
     } = batch;
-    let columns = dialect.list(batch.columns(set).map(|column| &column.name));
-    let format = if *form == Form::Packed {
-        "binary"
-    } else {
-        "text"
-    };
-    let sql = format!(
-        "COPY {} ({columns}) FROM STDIN (FORMAT {format})",
-        table.name
-    );
-    connection.reserve(rows.iter().map(|pair| pair.set.0.len() + 2).sum::<usize>() + 1024);
-    connection.enqueue_copy(&sql, |out| match form {
-        Form::Packed => {
-            out.put_slice(b"PGCOPY\n\xff\r\n\0\0\0\0\0\0\0\0\0");
-            for Pair { set: row, .. } in rows {
+    connection.reserve(rows.iter().map(|pair| pair.set.0.len() + 3).sum::<usize>() + 1024);
+    let mut rows = rows.iter().map(|pair| pair.set).peekable();
+    while rows.peek().is_some() {
+        connection.copy_data(|out| {
+            let full = out.len() + MESSAGE_BYTES;
+            while out.len() < full
+                && let Some(row) = rows.next()
+            {
+                if *form == Form::Plain {
+                    text_line(row, set, out);
+                    continue;
+                }
                 out.put_u16(set.len() as u16);
                 match set.len() == table.columns.len() {
                     true => out.put_slice(row.0),
                     false => row.pick(set).for_each(|cell| out.put_slice(cell)),
                 }
             }
-            out.put_i16(-1);
-        }
-        Form::Plain => rows.iter().for_each(|pair| text_line(pair.set, set, out)),
-    })
+        })?;
+    }
+    Ok(())
+}
+
+pub fn end_copy(connection: &mut Connection, form: Form) -> Result<()> {
+    if form == Form::Packed {
+        connection.copy_data(|out| out.put_i16(-1))?;
+    }
+    connection.end_copy();
+    Ok(())
 }
 
 fn text_line(row: Row<'_>, columns: &[usize], out: &mut BytesMut) {
@@ -154,33 +192,33 @@ impl<'a> Arrays<'a> {
         format!("(SELECT {}) u", join(columns, ", "))
     }
 
+    /// In a history, the condition for a row's present version.
+    fn is_open(&self) -> Option<String> {
+        let Layout {
+            columns, valid_to, ..
+        } = self.batch.table;
+        valid_to.map(|index| format!("t.{} IS NULL", self.dialect.quote(&columns[index].name)))
+    }
+
     fn matches(&self) -> String {
-        let table = self.batch.table;
-        let is_open = table.valid_to.map(|index| {
-            format!(
-                "t.{} IS NULL",
-                self.dialect.quote(&table.columns[index].name)
-            )
-        });
-        join(
-            self.find()
-                .map(|key| format!("t.{} = {}", key.name, key.value))
-                .chain(is_open),
-            " AND ",
-        )
+        let equal = self
+            .find()
+            .map(|key| format!("t.{} = {}", key.name, key.value));
+        join(equal.chain(self.is_open()), " AND ")
     }
 
     fn update(&self) -> String {
-        let set = join(
-            self.set()
-                .map(|member| format!("{} = {}", member.name, member.value)),
-            ", ",
-        );
+        self.update_from(&self.relation(), &self.matches())
+    }
+
+    fn update_from(&self, relation: &str, condition: &str) -> String {
+        let set = self
+            .set()
+            .map(|member| format!("{} = {}", member.name, member.value));
         format!(
-            "UPDATE {} t SET {set} FROM {} WHERE {}",
+            "UPDATE {} t SET {} FROM {relation} WHERE {condition}",
             self.batch.table.addressed,
-            self.relation(),
-            self.matches()
+            join(set, ", ")
         )
     }
 
@@ -206,9 +244,9 @@ impl<'a> Arrays<'a> {
         )
     }
 
-    /// Deletes as many of each row as the batch has, in one pass over a keyless table. Rows are
-    /// compared by their text, which every type has. Plain conditions first spare most rows that.
-    fn delete_alike(&self) -> String {
+    /// `u` with the address of one row of a keyless table for each of its own, found in one pass.
+    /// Rows are compared by their text, which every type has. Plain conditions spare most rows that.
+    fn located(&self) -> String {
         let Batch {
             table,
             find,
@@ -226,23 +264,41 @@ impl<'a> Arrays<'a> {
             .filter(|(member, index)| compares_exactly(member.column) && !has_null(**index));
         let sieves = sieves.take(4).map(|(member, _)| {
             format!(
-                " AND t.{} = ANY ({})",
+                "t.{} = ANY ({})",
                 member.name,
                 Wire::of(member.column, *form).cast_array(&member.array)
             )
         });
+        let sought = self
+            .find()
+            .map(|member| format!("{}::{}", member.value, member.column.ty.sql));
         format!(
-            "DELETE FROM {name} WHERE (tableoid, ctid) IN (SELECT tableoid, ctid FROM (
-                 SELECT t.tableoid, t.ctid, gone.copies, row_number() OVER (PARTITION BY gone.image) AS nth
-                 FROM {name} t JOIN (SELECT ROW({})::text AS image, count(*) AS copies FROM {} GROUP BY 1) gone
-                   ON ROW({})::text = gone.image{}
-             ) found WHERE nth <= copies)",
-            join(self.find().map(|member| format!("{}::{}", member.value, member.column.ty.sql)), ", "),
+            r#"(WITH sought AS (SELECT *, ROW({})::text COLLATE "C" AS image FROM {}),
+                     held AS (SELECT t.tableoid AS file, t.ctid AS place, ROW({})::text COLLATE "C" AS image FROM {} t WHERE {})
+                SELECT * FROM (SELECT *, row_number() OVER (PARTITION BY image) AS nth FROM sought) sought
+                JOIN (SELECT *, row_number() OVER (PARTITION BY image) AS nth FROM held WHERE image IN (SELECT image FROM sought)) held
+                USING (image, nth)) u"#,
+            join(sought, ", "),
             self.relation(),
             join(self.find().map(|member| format!("t.{}", member.name)), ", "),
-            join(sieves, ""),
-            name = table.addressed,
+            table.addressed,
+            join(
+                sieves.chain(self.is_open()).chain(["true".to_owned()]),
+                " AND "
+            ),
         )
+    }
+
+    fn delete_alike(&self) -> String {
+        format!(
+            "DELETE FROM {} t USING {} WHERE {IS_LOCATED}",
+            self.batch.table.addressed,
+            self.located()
+        )
+    }
+
+    fn update_alike(&self) -> String {
+        self.update_from(&self.located(), IS_LOCATED)
     }
 
     /// Selects the rows that the batch finds, and that differ from it in a column under `set`.

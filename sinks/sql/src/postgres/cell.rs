@@ -72,6 +72,32 @@ pub fn packs(column: &Column) -> bool {
     column.wire.starts_with(ENUM) || PACKED.iter().any(|(name, _)| *name == column.wire)
 }
 
+/// Whether its binary form means the same in every database and version. That of a user's type may
+/// hold OIDs, and a domain or an extension's type may be something else under the same name.
+pub fn has_portable_binary(column: &Column) -> bool {
+    const ALSO: &[&str] = &[
+        "interval",
+        "time with time zone",
+        "inet",
+        "cidr",
+        "macaddr",
+        "\"bit\"",
+        "bit varying",
+        "point",
+        "tsvector",
+        "int4range",
+        "int8range",
+        "numrange",
+        "daterange",
+        "tsrange",
+        "tstzrange",
+    ];
+    let scalar = column.wire.strip_suffix("[]").unwrap_or(&column.wire);
+    let is_built_in = ALSO.contains(&scalar) || PACKED.iter().any(|(name, _)| *name == scalar);
+    let name = column.ty.sql.split(" COLLATE ").next().unwrap_or_default();
+    column.wire.starts_with(ENUM) || (is_built_in && !name.contains('.'))
+}
+
 /// Whether `=` tells all its values apart. It does not for 1.0 and 1.00, and JSON has none.
 pub fn compares_exactly(column: &Column) -> bool {
     use Holds::{Bool, Bytes, Date, Instant, Int, Text, Time, Timestamp, Uuid};

@@ -39,6 +39,7 @@ impl Dialect for Postgres {
         Traits {
             system: "postgresql",
             key_last: true,
+            transactional_ddl: true,
             single_writer: false,
             ignores_case: false,
             longest_name: 63,
@@ -90,6 +91,18 @@ impl Dialect for Postgres {
             Form::Packed => cell::binary(value, column, out),
             Form::Plain => cell::text(value, column, out).map(|()| true),
         }
+    }
+
+    fn takes_native(&self, column: &Column, loading: bool) -> bool {
+        cell::has_portable_binary(column) && (loading || cell::packs(column))
+    }
+
+    fn native_integer(&self, cell: &[u8]) -> Option<i64> {
+        let sign = i64::from(cell.first()?.cast_signed() >> 7);
+        (cell.len() <= 8).then(|| {
+            cell.iter()
+                .fold(sign, |high, &byte| high << 8 | i64::from(byte))
+        })
     }
 
     fn parameter(&self, number: usize, column: &Column, form: Form) -> String {

@@ -8,8 +8,8 @@ use super::Postgres;
 use super::bulk::{self, Arrays};
 use super::catalog::Catalog;
 use crate::dialect::{
-    Action, Alteration, Batch, Column, ColumnType, ColumnWish, Dialect, Existing, Failure, Pair,
-    Place, Session, Step, TablePlan,
+    Action, Alteration, Batch, Column, ColumnType, ColumnWish, Dialect, Existing, FIRST_COPY_SEAT,
+    Failure, Form, Pair, Place, Session, Step, TablePlan,
 };
 
 const INSUFFICIENT_PRIVILEGE: &str = "42501";
@@ -35,6 +35,8 @@ pub struct PostgresSession {
     dialect: Postgres,
     connection: Connection,
     catalog: Catalog,
+    /// The COPY that is open.
+    pouring: Option<(String, Form)>,
 }
 
 impl PostgresSession {
@@ -54,6 +56,7 @@ impl PostgresSession {
             dialect,
             connection,
             catalog: Catalog::default(),
+            pouring: None,
         })
     }
 
@@ -229,6 +232,25 @@ impl Session for PostgresSession {
         }
     }
 
+    async fn pour(&mut self, batch: Batch<'_>) -> Result<()> {
+        let sql = bulk::copy_statement(&self.dialect, &batch);
+        if self.pouring.as_ref().is_none_or(|(open, _)| *open != sql) {
+            self.end_pouring().await?;
+            bulk::begin_copy(&mut self.connection, &sql, batch.form)?;
+            self.pouring = Some((sql, batch.form));
+        }
+        bulk::copy_rows(&mut self.connection, &batch)?;
+        self.connection.send().await
+    }
+
+    async fn end_pouring(&mut self) -> Result<()> {
+        let Some((_, form)) = self.pouring.take() else {
+            return Ok(());
+        };
+        bulk::end_copy(&mut self.connection, form)?;
+        self.connection.complete(&mut Vec::new()).await
+    }
+
     async fn identity(&mut self) -> Result<String> {
         let sql = "SELECT current_database() || ' on system ' || system_identifier FROM pg_control_system()";
         let identity = self
@@ -263,6 +285,10 @@ impl Session for PostgresSession {
                 SELECT set_config('search_path', concat_ws(', ', nullif(nullif(current_setting('search_path'), ''), '\"\"'),
                     (SELECT string_agg(DISTINCT extnamespace::regnamespace::text, ', ') FROM pg_extension WHERE extnamespace <> 11)), false);";
             sql += &planner(true);
+        }
+        if seat >= FIRST_COPY_SEAT {
+            // A part that a crash takes goes with its entry. The commit that ends the copy is durable, and later.
+            sql += "; SET synchronous_commit = off";
         }
         self.connection.execute(&sql).await
     }
@@ -308,6 +334,12 @@ impl Session for PostgresSession {
     async fn alter(&mut self, table: &TablePlan, alterations: &[Alteration]) -> Result<()> {
         self.catalog
             .alter(&self.dialect, &mut self.connection, table, alterations)
+            .await
+    }
+
+    async fn can_shed(&mut self, table: &TablePlan) -> Result<bool> {
+        self.catalog
+            .can_shed(&self.dialect, &mut self.connection, table)
             .await
     }
 

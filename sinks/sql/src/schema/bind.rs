@@ -13,7 +13,7 @@ use super::prepare::{collision, has_index, index_in_target};
 use super::wanted::{Tense, Wanted, history_fields, table_of};
 use super::{Schema, fittings};
 use crate::apply::{Bound, Counter, Ties};
-use crate::dialect::{Column, Existing, Form, Holds, Layout};
+use crate::dialect::{Column, Existing, Form, Holds, Layout, Place};
 use crate::encoder::{Binding, Input};
 
 impl Schema {
@@ -45,7 +45,7 @@ impl Schema {
         }
 
         let wanted = self.wanted(target, Tense::Some).await?;
-        let Some(existing) = self.session.describe(&place).await? else {
+        let Some(existing) = self.as_bound(&place).await? else {
             return Err(self.set_aside(target));
         };
         let mut claim = self.claims[&place].clone();
@@ -59,7 +59,11 @@ impl Schema {
         )
         .await?;
         let index = index_in_target(&wanted, &claim);
-        let lacks_index = !has_index(&index, &existing, &claim, wanted.plan.history);
+        // A history finds its rows by an older key too, if slowly.
+        let lacks_index = !has_index(&index, &existing, &claim, wanted.plan.history)
+            && (!wanted.plan.history
+                || claim.own_key.is_empty()
+                || target.stage == Stage::Streaming);
         let is_copied = matches!(target.stage, Stage::Awaiting | Stage::Refreshing);
         let is_recorded = claim.columns.len() == self.claims[&place].columns.len();
         if !changes.alterations.is_empty() || !is_recorded || (lacks_index && !is_copied) {
@@ -82,14 +86,41 @@ impl Schema {
             field.map_or(Ok(()), |field| {
                 refuse_lossy(&wanted, field, column, &claim, bound.key.contains(&index))
             })?;
-            inputs.push(field.map(|field| Input::of(field, &wanted.inputs[field].field)));
+            inputs.push(field.map(|field| Input {
+                awaits_array: wanted.plan.like
+                    && column.ty.holds == Holds::TEXT
+                    && matches!(wanted.plan.columns[field].ty.holds, Holds::List(_)),
+                ..Input::of(field, &wanted.inputs[field].field)
+            }));
         }
+        let is_native = |(column, input): (&Column, &Option<Input>)| {
+            let native = input
+                .as_ref()
+                .and_then(|input| wanted.inputs[input.field].field.schema.native.as_deref());
+            column.ty.sql.split(" COLLATE ").next() == native
+                && tenure.dialect.takes_native(column, bound.loading)
+        };
+        let takes_native = wanted.plan.like
+            && !inputs.is_empty()
+            && bound.layout.columns.iter().zip(&inputs).all(is_native);
         Ok(Binding {
+            takes_native,
             table: bound,
             inputs,
             checks_nulls: claim.id.is_none(),
             fills_nulls: table.basis == Basis::Inferred,
         })
+    }
+
+    /// The table as it was when its first shape was bound. Asking again might wait for a lock
+    /// of the very lane that waits for us.
+    pub(super) async fn as_bound(&mut self, place: &Place) -> Result<Option<Arc<Existing>>> {
+        if !self.described.contains_key(place)
+            && let Some(existing) = self.session.describe(place).await?
+        {
+            self.described.insert(place.clone(), Arc::new(existing));
+        }
+        Ok(self.described.get(place).cloned())
     }
 
     /// Leaves the DDL that the shape needs to the next attempt.
@@ -175,6 +206,12 @@ impl Schema {
                 Counter {
                     sequence: column.sequence.clone()?,
                     highest: AtomicI64::new(i64::MIN),
+                    sentinels: match column.ty.holds {
+                        Holds::Int { max, .. } => {
+                            i64::try_from(max - max / 1000).unwrap_or(i64::MAX)
+                        }
+                        _ => i64::MAX,
+                    },
                 },
             ))
         };
@@ -184,6 +221,7 @@ impl Schema {
             source: claim.source.clone(),
             topic: claim.topic.clone(),
             loading,
+            exact_key: key_columns.iter().all(|&index| is_exact(&columns[index])),
             clear: self.clear_statement(place, existing),
             has_own_columns: existing
                 .columns
@@ -194,7 +232,6 @@ impl Schema {
             ties: (!existing.references.is_empty()).then(|| Ties {
                 parents: outgoing().map(|reference| reference.to.clone()).collect(),
                 cascaded: outgoing().any(|reference| reference.cascades),
-                exact_key: key_columns.iter().all(|&index| is_exact(&columns[index])),
             }),
             packs: (dialect.form(&columns) == Form::Packed).into(),
             counters: columns[..data]

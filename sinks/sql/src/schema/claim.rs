@@ -28,6 +28,9 @@ pub struct Claim {
     /// Whether it has had all its rows and fittings once.
     pub finished: bool,
     pub columns: Vec<Kept>,
+    /// The source's [parts](rowtide_model::design::Design::parts) whose rows it may hold.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub parts: Vec<Name>,
     /// The columns of the index by which we find rows, if we made it.
     pub own_key: Vec<Name>,
     /// The source's fittings that the table has.
@@ -56,6 +59,9 @@ pub struct Kept {
     /// Whether the source has dropped it.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub retired: bool,
+    /// Whether it came and went between two looks at the source, so that it never had an `id`.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub passing: bool,
 }
 
 impl Claim {
@@ -70,6 +76,7 @@ impl Claim {
             made,
             finished: false,
             columns: Vec::new(),
+            parts: Vec::new(),
             own_key: Vec::new(),
             built: Vec::new(),
             declined: Vec::new(),

@@ -5,7 +5,7 @@ use rowtide_model::{Basis, Name, Result};
 
 use super::claim::{Claim, Kept};
 use super::wanted::{Wanted, Wish};
-use crate::dialect::{Alteration, Column, ColumnType, ColumnWish, Existing, Session};
+use crate::dialect::{Alteration, Column, ColumnType, ColumnWish, Existing, Holds, Session};
 use crate::lease::Tenure;
 
 #[derive(Default)]
@@ -32,7 +32,9 @@ type Likeness = fn(&Wish, &Kept) -> bool;
 pub fn pair(wanted: &Wanted, claim: &Claim) -> Vec<Option<usize>> {
     let by_id: [Likeness; 2] = [
         |wish, kept| kept.id.is_some() && kept.id == wish.id,
-        |wish, kept| kept.id.is_none() && kept.names.last() == Some(&wish.field.name),
+        |wish, kept| {
+            kept.id.is_none() && !kept.passing && kept.names.last() == Some(&wish.field.name)
+        },
     ];
     let by_name: [Likeness; 3] = [
         |wish, kept| kept.names.last() == Some(&wish.field.name),
@@ -128,6 +130,7 @@ pub async fn align(
             claim.columns.push(Kept {
                 name,
                 names: vec![plan.name.clone()],
+                passing: wanted.design.is_none() && claim.id.is_some(),
                 ..Kept::default()
             });
             found.push(theirs);
@@ -164,7 +167,7 @@ pub async fn align(
         let ty = match is_rechosen && wish.chosen.is_some() {
             true => Some(plan.ty.clone()),
             false if is_ours && empty => Some(plan.ty.clone()),
-            false if is_ours => room_for_both(session, &column.ty, &plan.ty, wish).await?,
+            false if is_ours => room_for_both(session, column, &plan.ty, wish, wanted).await?,
             false => None,
         };
         if let Some(ty) = ty.filter(|ty| ty.sql != column.ty.sql) {
@@ -195,17 +198,23 @@ pub fn only_widens(from: &ColumnType, to: &ColumnType) -> bool {
 /// `None` if the column has room as it is.
 async fn room_for_both(
     session: &mut dyn Session,
-    present: &ColumnType,
-    wanted: &ColumnType,
+    column: &Column,
+    ty: &ColumnType,
     wish: &Wish,
+    wanted: &Wanted,
 ) -> Result<Option<ColumnType>> {
-    if present.holds.contains(&wanted.holds) {
+    let (present, is_mirror) = (&column.ty.holds, wanted.plan.source.design.is_some());
+    let (holds_new, holds_old) = (present.contains(&ty.holds), ty.holds.contains(present));
+    // Such a type takes any value of its kind, but may spell it otherwise, as jsonb and char(5) do.
+    let respells = column.loose || *present == Holds::Json;
+    if holds_new && (!respells || (is_mirror && wanted.design.is_none())) {
         return Ok(None);
     }
-    if wanted.holds.contains(&present.holds) {
-        return Ok(Some(wanted.clone()));
+    // What a mirror respells of its older rows, the copy that follows puts right.
+    if holds_old && (!holds_new || is_mirror) {
+        return Ok(Some(ty.clone()));
     }
-    let schema = &present.holds.common(&wanted.holds);
+    let schema = &present.common(&ty.holds);
     let common = ColumnWish {
         schema,
         system: "",

@@ -5,7 +5,7 @@
 
 use rowtide_model::design::{Fitting, FittingKind};
 use rowtide_model::sink::Target;
-use rowtide_model::{Error, Result};
+use rowtide_model::{Error, Result, lock};
 
 use super::claim::Claim;
 use super::columns::{only_widens, pair};
@@ -39,6 +39,10 @@ impl Schema {
                 .any(|now| built.stands_for(now) && built.fitting.version == now.fitting.version)
         };
         claim.finished
+            && !wanted
+                .design
+                .iter()
+                .any(|design| claim.has_lost_parts(design))
             && claim.built.iter().all(is_current)
             && claim
                 .columns
@@ -51,6 +55,7 @@ impl Schema {
     pub async fn finish(&mut self, targets: &[Target]) -> Result<()> {
         self.unbind();
         self.locate(targets)?;
+        lock(&self.tenure.setbacks.suspects).clear();
         // Foreign keys rest on the types and indexes of other tables, so those come first.
         let mut referring = Vec::new();
         for target in targets {
@@ -101,6 +106,14 @@ impl Schema {
 
     async fn finish_table(&mut self, wanted: &Wanted) -> Result<()> {
         let plan = &wanted.plan;
+        let claim = self.claims[&plan.place].clone();
+        if wanted
+            .design
+            .iter()
+            .any(|design| claim.has_lost_parts(design))
+        {
+            self.detach_lost(wanted, claim).await?;
+        }
         let mut claim = self.claims[&plan.place].clone();
         let is_wanted = |fitted: &Fitted| {
             wanted
@@ -224,6 +237,7 @@ impl Schema {
     /// Tries them together, and then each by itself.
     async fn put_on(&mut self, wanted: &Wanted, fittings: Vec<Fitted>) -> Result<()> {
         let place = &wanted.plan.place;
+        self.free_names(place, &fittings).await?;
         let mut groups = Vec::from_iter(Some(fittings).filter(|fittings| !fittings.is_empty()));
         while let Some(group) = groups.pop() {
             let names = match group.iter().all(Fitted::is_of_column) {

@@ -80,6 +80,7 @@ impl Schema {
     ) -> Result<Existing> {
         let place = &wanted.plan.place;
         let is_suspect = lock(&self.tenure.setbacks.suspects).contains(place);
+        let is_copied = matches!(stage, Stage::Awaiting | Stage::Emptying | Stage::Refreshing);
         let reloads = stage == Stage::Emptying && claim.made;
         let must_go = |built: &Fitted| match wanted
             .fittings
@@ -89,12 +90,13 @@ impl Schema {
             // Rows from before a change of default must get the old one.
             None => !built.is_preset(),
             Some(_) if reloads => built.is_index() || built.refers_to.is_some(),
-            // It was off for a while in the source. Or a copy has renewed one row and not yet another.
+            // It was off for a while in the source. Or it does not hold for the source's old rows,
+            // or while a copy has renewed one row and not yet another.
             Some(now) => {
                 let was_off = now.fitting.version != built.fitting.version;
                 is_suspect
                     && built.is_guard()
-                    && (was_off || (stage == Stage::Refreshing && built.is_index()))
+                    && (was_off || (is_copied && built.fitting.kind != FittingKind::NotNull))
             }
         };
         let gone = Vec::from_iter(claim.built.iter().filter(|built| must_go(built)).cloned());
@@ -112,7 +114,6 @@ impl Schema {
         }
 
         // A table that is being copied is ahead of the others in places, and behind them in others.
-        let is_copied = matches!(stage, Stage::Awaiting | Stage::Emptying | Stage::Refreshing);
         is_altered = false;
         for reference in existing
             .references
@@ -167,6 +168,27 @@ impl Schema {
             if self.session.describe(&claim.place).await?.is_some() {
                 self.take_off(&mut claim, |built| built.refers_to.is_some())
                     .await?;
+            }
+        }
+        Ok(())
+    }
+
+    /// A table that the source has dropped gives up an index whose name another now has.
+    pub(super) async fn free_names(&mut self, place: &Place, fittings: &[Fitted]) -> Result<()> {
+        let is_needed = |built: &Fitted| {
+            built.is_index()
+                && fittings
+                    .iter()
+                    .any(|new| new.fitting.name == built.fitting.name)
+        };
+        let holds_one = |claim: &&Claim| {
+            claim.place.schema == place.schema
+                && !self.places.contains_key(&claim.source)
+                && claim.built.iter().any(is_needed)
+        };
+        for mut claim in Vec::from_iter(self.claims.values().filter(holds_one).cloned()) {
+            if self.session.describe(&claim.place).await?.is_some() {
+                self.take_off(&mut claim, is_needed).await?;
             }
         }
         Ok(())

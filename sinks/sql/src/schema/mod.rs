@@ -10,6 +10,7 @@ mod claim;
 mod columns;
 mod finish;
 mod fittings;
+mod partitions;
 mod prepare;
 mod vague;
 mod wanted;
@@ -18,7 +19,7 @@ use std::collections::{BTreeMap, HashMap, HashSet};
 use std::sync::Arc;
 
 use rowtide_model::design::Counter;
-use rowtide_model::sink::Stage;
+use rowtide_model::sink::{Request, Stage};
 use rowtide_model::{Arena, Context, Error, Name, Result, Table, TableName, lock};
 
 use self::claim::{CLAIM, Claim};
@@ -45,6 +46,7 @@ pub struct Schema {
     given_up: HashSet<(Place, Name, Name)>,
     /// By place and key.
     bound: HashMap<(Place, Vec<Name>), Arc<Bound>>,
+    described: HashMap<Place, Arc<Existing>>,
     next_number: u32,
 }
 
@@ -72,6 +74,7 @@ impl Schema {
             furnished: None,
             given_up: HashSet::new(),
             bound: HashMap::new(),
+            described: HashMap::new(),
             next_number: 0,
             tenure,
             session,
@@ -88,6 +91,7 @@ impl Schema {
     /// No writer has a batch of the tables that were bound so far.
     fn unbind(&mut self) {
         self.bound.clear();
+        self.described.clear();
         lock(&self.tenure.bound).clear();
     }
 
@@ -96,6 +100,18 @@ impl Schema {
             Error::stop(format!("the table {place} has gone from the target"))
                 .help("`rowtide recopy SOURCE SINK --tables T` makes and fills it again")
         })
+    }
+
+    /// Leaves a request for the runtime.
+    async fn request(&mut self, request: Request) -> Result<()> {
+        while self
+            .tenure
+            .state
+            .request(&mut *self.session, &request)
+            .await?
+            .is_none()
+        {}
+        Ok(())
     }
 
     async fn has_rows(&mut self, place: &Place, existing: &Existing) -> Result<bool> {

@@ -31,7 +31,7 @@ impl Schema {
                 due.push((target, place));
             }
         }
-        for (target, place) in due.iter().filter(|(target, _)| target.replacing) {
+        for (target, place) in &due {
             self.shed_partitions(target, place).await?;
         }
         let occupied = self.occupied(&due).await?;
@@ -145,33 +145,7 @@ impl Schema {
         Ok(occupied)
     }
 
-    /// A partition that the source has lost keeps its rows, and gives up its name, which it may
-    /// have taken along as a table of its own.
-    async fn shed_partitions(&mut self, target: &Target, place: &Place) -> Result<()> {
-        let claim = self
-            .claim_for(place, table_of(target)?.0)
-            .filter(|claim| claim.like)
-            .cloned();
-        let Some(mut claim) =
-            claim.filter(|_| matches!(target.stage, Stage::Awaiting | Stage::Emptying))
-        else {
-            return Ok(());
-        };
-        if self.session.describe(place).await?.is_none() {
-            return Ok(());
-        }
-        self.furnish(target).await?;
-        self.release_references_to(&mut claim).await?;
-        let plan = self.wanted(target, Tense::Today).await?.plan;
-        self.change(
-            &plan,
-            Work::Alter(&[Alteration::Native { emptying: true }]),
-            claim,
-        )
-        .await
-    }
-
-    async fn furnish(&mut self, target: &Target) -> Result<()> {
+    pub(super) async fn furnish(&mut self, target: &Target) -> Result<()> {
         let (table, _) = table_of(target)?;
         let design = table
             .design
@@ -231,6 +205,12 @@ impl Schema {
             {
                 return Ok(());
             }
+            // Its creation failed, so whoever has made it since has had other reasons.
+            (Some(claim), Some(existing))
+                if claim.columns.is_empty() && self.has_rows(place, &existing).await? =>
+            {
+                (self.adopt(&wanted, &existing).await?, existing)
+            }
             (Some(claim), Some(existing)) => (claim, existing),
             (None, Some(existing)) => (self.adopt(&wanted, &existing).await?, existing),
             (Some(_), None)
@@ -288,6 +268,11 @@ impl Schema {
         let mut claim = Claim::new(&wanted.plan, true);
         if !self.tenure.dialect.traits().key_last {
             claim.own_key = wanted.index();
+        }
+        if !self.tenure.dialect.traits().transactional_ddl {
+            // After a crash, a table without its claim would be taken for the user's.
+            self.change(&wanted.plan, Work::Alter(&[]), claim.clone())
+                .await?;
         }
         self.change(&wanted.plan, Work::Create, claim.clone())
             .await?;
@@ -347,22 +332,17 @@ impl Schema {
         let is_followed =
             matches!(target.stage, Stage::Following | Stage::Refreshing) && !empty && !is_new;
         if is_followed && (changes.lacks_values || !changes.missing.is_empty()) {
-            let request = Request::Refill {
+            self.request(Request::Refill {
                 table: wanted.plan.source.name.clone(),
-            };
-            while tenure
-                .state
-                .request(&mut *self.session, &request)
-                .await?
-                .is_none()
-            {}
+            })
+            .await?;
         }
         for name in &changes.missing {
             tracing::warn!("column {name} has gone from {place}, and is added again");
         }
         if wanted.plan.like && wanted.design.is_some() && !is_new {
             changes.alterations.push(Alteration::Native {
-                emptying: target.stage == Stage::Emptying,
+                sheds: target.stage == Stage::Emptying,
             });
         }
         // Compared with how they were before any rename, which changes their text.
@@ -378,6 +358,11 @@ impl Schema {
                 .iter()
                 .filter(|now| before.stands_for(now))
                 .for_each(|now| fitted.respell(now));
+        }
+        for part in wanted.design.iter().flat_map(|design| &design.parts) {
+            if !aligned.parts.contains(part) {
+                aligned.parts.push(part.clone());
+            }
         }
         *claim = aligned;
         self.change(

@@ -54,7 +54,9 @@ impl Schema {
         } else {
             Vec::new()
         };
-        let existing = self.describe(&claim.place).await?;
+        let Some(existing) = self.as_bound(&claim.place).await? else {
+            return Ok(None);
+        };
         let bound = self.bound(claim, &existing, &key, false, target.stage)?;
 
         let fields = row.fields();
@@ -88,6 +90,7 @@ impl Schema {
             inputs,
             checks_nulls: false,
             fills_nulls: false,
+            takes_native: false,
         }))
     }
 

@@ -72,6 +72,7 @@ impl Dialect for Sqlite {
         Traits {
             system: "sqlite",
             key_last: false,
+            transactional_ddl: true,
             single_writer: true,
             ignores_case: true,
             longest_name: usize::MAX,

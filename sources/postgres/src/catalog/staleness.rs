@@ -6,7 +6,7 @@
 use rowtide_model::design::Design;
 use rowtide_model::source::Stale;
 
-use super::{ColumnFacts, Facts, Oid};
+use super::{ColumnFacts, Facts, Oid, Storage};
 
 const RELABELLED: &str = "has a type whose labels or members have changed";
 
@@ -41,6 +41,7 @@ pub(crate) fn staleness(
             .then(|| rows("its publication was altered, and may have left changes out")),
         (key(old) != key(new)).then(|| rows("its key has changed")),
         partitions(old, new, unlogged_rows),
+        lost_partitions(old, new, design),
         (rewritten_by_alter && new.may_be_unlogged)
             .then(|| rows("it was rewritten, and may have been UNLOGGED for a while")),
     ];
@@ -82,6 +83,17 @@ pub(crate) fn staleness(
         })
 }
 
+fn lost_partitions(old: &Facts, new: &Facts, design: Option<&Design>) -> Option<Stale> {
+    let lacks = |old: &[Storage], new: &[Storage]| {
+        old.iter()
+            .any(|old| new.iter().all(|new| new.oid != old.oid))
+    };
+    (lacks(&old.storage, &new.storage) || lacks(&old.branches, &new.branches)).then(|| Stale {
+        in_design: design.is_some(),
+        ..rows("a partition was dropped or detached")
+    })
+}
+
 fn rows(reason: &str) -> Stale {
     Stale {
         extra_rows: true,
@@ -93,13 +105,15 @@ fn rows(reason: &str) -> Stale {
 /// The log has a truncate only when it is of the whole table.
 fn partitions(old: &Facts, new: &Facts, unlogged_rows: &[Oid]) -> Option<Stale> {
     let is_new = |oid| old.storage.iter().all(|old| old.oid != oid);
+    let was_altered = |old: &[Storage], new: &[Storage]| {
+        old.iter()
+            .any(|old| new.iter().any(|new| new.oid == old.oid && new != old))
+    };
     if !new.partitioned {
         None
-    } else if old.storage.iter().any(|old| !new.storage.contains(old))
-        || old.branches.iter().any(|old| !new.branches.contains(old))
-    {
+    } else if was_altered(&old.storage, &new.storage) || was_altered(&old.branches, &new.branches) {
         Some(rows(
-            "a partition was dropped, detached, truncated or rewritten",
+            "a partition was truncated, rewritten or attached anew",
         ))
     } else if new
         .storage

@@ -79,3 +79,30 @@ fn pg10_a_truncated_or_dropped_partition_takes_its_rows_along() {
         ],
     );
 }
+
+#[test]
+fn pg10_a_dropped_partition_costs_no_copy() {
+    let steps = [
+        "INSERT INTO t VALUES (3, 3), (13, 13); UPDATE t SET id = 14 WHERE id = 2",
+        "DROP TABLE low; CREATE TABLE high PARTITION OF t FOR VALUES FROM (20) TO (30)",
+        "INSERT INTO t VALUES (21, 21)",
+    ];
+    for migrated in migrate(PARTITIONED, &steps) {
+        migrated.assert_not_copied_again("t");
+        assert_eq!(
+            migrated.target.column("SELECT id FROM low_old1 ORDER BY 1"),
+            ["1", "3"]
+        );
+    }
+}
+
+#[test]
+fn pg10_the_rows_of_a_dropped_partitions_range_may_go_to_another() {
+    let with_default = format!("{PARTITIONED}; CREATE TABLE rest PARTITION OF t DEFAULT");
+    migrate(
+        &with_default,
+        &["DROP TABLE low; INSERT INTO t VALUES (1, 100)"],
+    );
+    let again = "DROP TABLE low; CREATE TABLE low PARTITION OF t FOR VALUES FROM (0) TO (10); INSERT INTO t VALUES (1, 100)";
+    migrate(PARTITIONED, &[again]);
+}

@@ -104,7 +104,7 @@ impl Work<'_> {
                 Alteration::DropKey(columns) => self.drop_key(columns).await,
                 Alteration::Add(fitted) => self.add(fitted).await,
                 Alteration::Remove(fitted) => self.remove(fitted).await,
-                Alteration::Native { emptying } => self.follow_native(*emptying).await,
+                Alteration::Native { sheds } => self.follow_native(*sheds).await,
             };
             outcome.during(|| format!("cannot {} {place}", deed(alteration)))?;
         }
@@ -288,7 +288,7 @@ impl Work<'_> {
         Ok(())
     }
 
-    async fn follow_native(&mut self, emptying: bool) -> Result<()> {
+    async fn follow_native(&mut self, sheds: bool) -> Result<()> {
         let generated = format!(
             "SELECT attname, pg_get_expr(adbin, adrelid) FROM pg_attribute
              JOIN pg_attrdef ON adrelid = attrelid AND adnum = attnum WHERE attrelid = to_regclass({}) AND attgenerated <> ''",
@@ -318,7 +318,7 @@ impl Work<'_> {
                 _ => {}
             }
         }
-        self.follow_partitions(emptying).await
+        self.follow_partitions(sheds).await
     }
 }
 

@@ -4,15 +4,24 @@
 //! to the one that covers them meanwhile, or the write fails.
 
 use rowtide_client_postgres::design::native::{Partition, Qualified};
-use rowtide_client_postgres::{quote_ident, quote_literal};
+use rowtide_client_postgres::{Connection, quote_ident, quote_literal};
 use rowtide_model::{Context, Name, Result};
 use serde::Deserialize;
 
-use super::Work;
 use super::ddl::oid_of;
+use super::{Catalog, Work};
+use crate::dialect::{Dialect, TablePlan};
 
 /// Its bounds overlap another's, or the default partition holds rows within them.
 const CONFLICTS: [&str; 2] = ["42P17", "23514"];
+
+const LOST: &str = "the source no longer has this partition";
+
+/// Whether `spare_name` has made it.
+fn is_aside(name: &str) -> bool {
+    let stem = name.trim_end_matches(|letter: char| letter.is_ascii_digit());
+    stem.len() < name.len() && stem.ends_with("_old")
+}
 
 #[derive(Deserialize)]
 struct Present {
@@ -34,6 +43,35 @@ impl Present {
     }
 }
 
+impl Catalog {
+    pub async fn can_shed(
+        &mut self,
+        dialect: &dyn Dialect,
+        connection: &mut Connection,
+        table: &TablePlan,
+    ) -> Result<bool> {
+        let mut work = Work::new(self, dialect, connection, table).await?;
+        if !work.is_partitioned_alike().await? {
+            return Ok(false);
+        }
+        work.follow_partitions(false).await?;
+        let (wanted, present) = (work.native.partitions.clone(), work.partitions().await?);
+        let is_lost = |old: &&Present| !wanted.iter().any(|new| old.is(new));
+        let lost = Vec::from_iter(present.iter().filter(is_lost));
+        for old in lost.iter().filter(|old| {
+            !lost
+                .iter()
+                .any(|parent| old.parent.as_ref() == Some(&parent.name))
+        }) {
+            work.set_aside(&old.name, LOST).await?;
+        }
+        // A default partition would get the rows that a lost one still takes here.
+        let is_in_place =
+            |new: &Partition| new.bound != "DEFAULT" && present.iter().any(|old| old.is(new));
+        Ok(!lost.is_empty() && wanted.iter().all(is_in_place))
+    }
+}
+
 impl Work<'_> {
     /// Whether the source's partitions suit the table. A history outlives them.
     pub(super) fn has_partitions(&self) -> bool {
@@ -46,19 +84,23 @@ impl Work<'_> {
             && self.native.partition_columns.iter().all(suits)
     }
 
-    pub(super) async fn follow_partitions(&mut self, emptying: bool) -> Result<()> {
-        if !self.has_partitions() {
-            return Ok(());
-        }
+    async fn is_partitioned_alike(&mut self) -> Result<bool> {
         let key = format!("SELECT pg_get_partkeydef({})", self.oid);
-        if self.ddl.values(&key).await?.pop() != self.native.storage.partitioned_by {
+        Ok(self.has_partitions()
+            && self.ddl.values(&key).await?.pop() == self.native.storage.partitioned_by)
+    }
+
+    pub(super) async fn follow_partitions(&mut self, sheds: bool) -> Result<()> {
+        if !self.is_partitioned_alike().await? {
             return Ok(());
         }
         let wanted = self.native.partitions.clone();
         let mut present = self.partitions().await?;
         for partition in &wanted {
             let is_renamed = |old: &&Present| {
-                old.has_place_of(partition) && wanted.iter().all(|new| new.name != old.name)
+                old.has_place_of(partition)
+                    && !is_aside(&old.name.1)
+                    && wanted.iter().all(|new| new.name != old.name)
             };
             if let Some(old) = present.iter().find(is_renamed)
                 && self.clear_name(&partition.name).await?
@@ -68,7 +110,7 @@ impl Work<'_> {
             }
         }
         // Parents come first, and take their own partitions along.
-        while emptying
+        while sheds
             && let Some(lost) = (present.iter()).find(|old| !wanted.iter().any(|new| old.is(new)))
         {
             self.detach(lost).await?;
@@ -140,8 +182,7 @@ impl Work<'_> {
         let (parent, name) = (self.parent(partition.parent.as_ref()), &partition.name);
         let detach = format!("ALTER TABLE {parent} DETACH PARTITION {name}");
         self.ddl.run(&detach).await?;
-        let why = "the source no longer has this partition";
-        self.set_aside(name, why).await
+        self.set_aside(name, LOST).await
     }
 
     /// Frees the names of a table, its partitions and their indexes. Its foreign keys go, or
@@ -155,6 +196,9 @@ impl Work<'_> {
                  FROM pg_constraint WHERE contype = 'f' AND conparentid = 0 AND conrelid IN ({tree})"
             ))
             .await?;
+        if why == LOST && is_aside(&table.1) {
+            return Ok(());
+        }
         let named = format!(
             "SELECT nspname, relname FROM pg_class c JOIN pg_namespace n ON n.oid = relnamespace
              WHERE c.oid IN ({tree} UNION SELECT indexrelid FROM pg_index WHERE indrelid IN ({tree}))"
