@@ -20,10 +20,9 @@ mod state;
 mod store;
 
 use std::sync::Arc;
-use std::time::Duration;
 
 use rowtide_model::settings::Reader;
-use rowtide_model::sink::{Appetite, Capabilities, Lease, Owner, Sink, Store};
+use rowtide_model::sink::{Capabilities, Lease, Owner, Sink, Store};
 use rowtide_model::{Checkpoint, Finding, Result, async_trait};
 
 pub use self::config::{Config, DroppedColumns, WriteMode};
@@ -62,11 +61,7 @@ impl Sink for SqlSink {
             transactional: true,
             tables: true,
             mirrors: self.config.mode == WriteMode::Mirror,
-            // A commit empties the writer's backlog, and the source reads on while that is applied.
-            appetite: Some(Appetite {
-                bulk_commit: Duration::from_secs(3),
-                queue_bytes: 16 << 20,
-            }),
+            appetite: Some(apply::APPETITE),
             ..Capabilities::default()
         }
     }

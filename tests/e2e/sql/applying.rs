@@ -92,7 +92,8 @@ fn sq6_keyless_rows_keep_a_dropped_columns_values_through_updates() {
     let replica = copied(
         "CREATE TABLE t (n int, gone int); ALTER TABLE t REPLICA IDENTITY FULL; INSERT INTO t SELECT n / 2, n / 2 FROM generate_series(0, 99) n",
     );
-    let changes = "UPDATE t SET n = n + 1000; UPDATE t SET n = n - 899; DELETE FROM t WHERE n > 140";
+    let changes =
+        "UPDATE t SET n = n + 1000; UPDATE t SET n = n - 899; DELETE FROM t WHERE n > 140";
     replica.follows(
         &format!("ALTER TABLE t DROP gone; {changes}"),
         &["(SELECT n FROM t)"],

@@ -2,7 +2,7 @@
 
 use super::*;
 
-const ROWS: &str = "INSERT INTO t SELECT n, n, repeat('x', 300) FROM generate_series(1, 6000) n";
+const ROWS: &str = "INSERT INTO t SELECT n, n, repeat('x', 300) FROM generate_series(1, 12000) n";
 
 #[test]
 fn sq1_the_changes_to_a_key_keep_their_order() {
@@ -10,7 +10,7 @@ fn sq1_the_changes_to_a_key_keep_their_order() {
         "CREATE TABLE t (id int PRIMARY KEY, n int, pad text); {ROWS}"
     ));
     let churn = "UPDATE t SET n = n + 1; DELETE FROM t WHERE id % 3 = 0;
-                 INSERT INTO t SELECT n, -n, repeat('y', 300) FROM generate_series(3, 12000, 3) n; UPDATE t SET n = 2 * n WHERE id % 2 = 0";
+                 INSERT INTO t SELECT n, -n, repeat('y', 300) FROM generate_series(3, 24000, 3) n; UPDATE t SET n = 2 * n WHERE id % 2 = 0";
     replica.follows(churn, &["t"]);
     replica.follows(
         &format!(
@@ -27,7 +27,7 @@ fn sq2_a_unique_value_that_a_waiting_change_frees_can_be_taken() {
         "CREATE TABLE t (id int PRIMARY KEY, n int UNIQUE, pad text); {ROWS}"
     ));
     replica.follows(
-        "UPDATE t SET n = -n; INSERT INTO t SELECT id + 6000, id, pad FROM t",
+        "UPDATE t SET n = -n; INSERT INTO t SELECT id + 12000, id, pad FROM t",
         &["t"],
     );
 }

@@ -1,4 +1,4 @@
-//! Holds updates and deletes back, to apply many of them in the order of their keys.
+//! Holds updates and deletes back, and hands them out in the order of their keys, as a lift serves floors.
 //!
 //! Scattered over a large table, each costs the database a page that it must read and write. Sorted,
 //! they share pages. New rows go in at once, since holding them would gain nothing.
@@ -7,39 +7,59 @@
 //! all its later ones waiting too. Across keys the order changes, which no reader sees before the
 //! commit. It can make rows clash over a second unique index; the next attempt then does not sort.
 
-use std::collections::HashSet;
+use std::collections::{BTreeMap, HashSet};
 use std::hash::BuildHasher;
 
-use rustc_hash::{FxBuildHasher, FxHashMap, FxHashSet};
+use rustc_hash::{FxBuildHasher, FxHashMap};
 
-use super::frame::{self, Change, Head, Kind};
-use super::writer::STRETCH_BYTES;
+use super::frame::{Change, Kind};
 use super::{Bound, Tables};
 use crate::dialect::{Form, Place};
 
-/// With the index of its changes, about 40 MB.
 const MOST_BYTES: usize = 32 << 20;
-const MOST_CHANGES: usize = 220_000;
+/// What a change costs in memory besides its own bytes.
+const OVERHEAD: usize = 72;
+/// The pages that a helping's deletes have read should still be cached for its updates.
+const HELPING_BYTES: usize = 1 << 20;
 
 #[derive(Default)]
 pub struct Backlog {
-    tables: Tables,
+    pub tables: Tables,
     forms: FxHashMap<Place, (u32, Form)>,
-    chunks: Vec<Vec<u8>>,
+    /// By row, and then by arrival.
+    changes: BTreeMap<(Floor, u64), Box<[u8]>>,
+    arrivals: u64,
     bytes: usize,
-    entries: Vec<Entry>,
-    /// Hashes. Two keys that share one only wait together.
-    keys: FxHashSet<u64>,
+    /// Where the next helping starts.
+    cursor: Floor,
 }
 
-/// The fields are in the order in which entries sort.
-#[derive(PartialEq, Eq, PartialOrd, Ord)]
-struct Entry {
-    table: u32,
-    /// How its key's cells begin. For whole numbers that is their order.
-    prefix: [u8; 12],
-    chunk: u32,
-    offset: u32,
+/// Stands for a row. Two rows that have the same only wait together.
+#[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
+struct Floor {
+    /// The table's number and how its key's cells begin. For whole numbers that is their order.
+    start: [u64; 2],
+    hash: u32,
+}
+
+impl Floor {
+    fn of(change: &Change<'_>, table: &Bound, key: &mut Vec<u8>) -> Self {
+        let row = if change.has_old() {
+            change.old
+        } else {
+            change.new
+        };
+        key.clear();
+        key.extend_from_slice(&table.number.to_be_bytes());
+        row.pick(&table.key)
+            .for_each(|cell| key.extend_from_slice(cell));
+        key.resize(key.len().max(16), 0);
+        let words = key.as_chunks().0;
+        Self {
+            start: [words[0], words[1]].map(u64::from_be_bytes),
+            hash: FxBuildHasher.hash_one(&key) as u32,
+        }
+    }
 }
 
 fn may_wait(table: &Bound) -> bool {
@@ -50,8 +70,12 @@ fn may_wait(table: &Bound) -> bool {
 }
 
 impl Backlog {
-    pub fn is_full(&self) -> bool {
-        self.bytes >= MOST_BYTES || self.entries.len() >= MOST_CHANGES
+    pub fn is_overfull(&self) -> bool {
+        self.bytes > MOST_BYTES
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.changes.is_empty()
     }
 
     /// Whether each change is about one key, which is spelt as in the changes that wait.
@@ -61,9 +85,10 @@ impl Backlog {
             .all(|run| {
                 let (first, table) = (run[0].head, &tables[&run[0].head.table]);
                 let waiting = self.forms.get(&table.layout.place);
-                let is_simple = |change: &Change<'_>| {
-                    change.head.kind != Kind::Truncate
-                        && (change.head.kind == Kind::Delete || !change.has_old())
+                let is_simple = |change: &Change<'_>| match change.head.kind {
+                    Kind::Truncate => false,
+                    Kind::Update => !change.has_old(),
+                    Kind::Insert | Kind::Delete => true,
                 };
                 waiting.is_none_or(|waiting| *waiting == (first.table, first.form))
                     && (!may_wait(table) || run.iter().all(is_simple))
@@ -77,85 +102,56 @@ impl Backlog {
         tables: &Tables,
         unsorted: &HashSet<Place>,
     ) -> Vec<Change<'a>> {
-        let (mut urgent, mut chunk, mut key) = (Vec::new(), Vec::new(), Vec::new());
+        let (mut urgent, mut key) = (Vec::new(), Vec::new());
         for run in changes.chunk_by(|left, right| left.head.table == right.head.table) {
-            let (
-                Head {
-                    table: number,
-                    form,
-                    ..
-                },
-                before,
-            ) = (run[0].head, self.entries.len());
-            let table = &tables[&number];
-            let is_waiting = self.tables.contains_key(&number);
-            if !is_waiting && (!may_wait(table) || unsorted.contains(&table.layout.place)) {
-                urgent.extend_from_slice(run);
-                continue;
+            let table = &tables[&run[0].head.table];
+            if !self.forms.contains_key(&table.layout.place) {
+                let only_inserts = run.iter().all(|change| change.head.kind == Kind::Insert);
+                if only_inserts || !may_wait(table) || unsorted.contains(&table.layout.place) {
+                    urgent.extend_from_slice(run);
+                    continue;
+                }
+                self.tables.insert(table.number, table.clone());
+                self.forms
+                    .insert(table.layout.place.clone(), (table.number, run[0].head.form));
             }
             for change in run {
-                let row = if change.has_old() {
-                    change.old
-                } else {
-                    change.new
+                let floor = Floor::of(change, table, &mut key);
+                let has_company = || {
+                    self.changes
+                        .range((floor, 0)..)
+                        .next()
+                        .is_some_and(|((next, _), _)| *next == floor)
                 };
-                key.clear();
-                row.pick(&table.key)
-                    .for_each(|cell| key.extend_from_slice(cell));
-                let hash = FxBuildHasher.hash_one((number, &key));
-                if change.head.kind == Kind::Insert && !self.keys.contains(&hash) {
+                if change.head.kind == Kind::Insert && !has_company() {
                     urgent.push(*change);
                     continue;
                 }
-                self.keys.insert(hash);
-                let prefix = std::array::from_fn(|index| key.get(index).copied().unwrap_or(0));
-                self.entries.push(Entry {
-                    table: number,
-                    prefix,
-                    chunk: self.chunks.len() as u32,
-                    offset: chunk.len() as u32,
-                });
-                change.write(&mut chunk);
+                let bytes = change.to_bytes();
+                (self.arrivals, self.bytes) =
+                    (self.arrivals + 1, self.bytes + bytes.len() + OVERHEAD);
+                self.changes.insert((floor, self.arrivals), bytes);
             }
-            if !is_waiting && self.entries.len() > before {
-                self.tables.insert(number, table.clone());
-                self.forms
-                    .insert(table.layout.place.clone(), (number, form));
-            }
-        }
-        if !chunk.is_empty() {
-            chunk.shrink_to_fit();
-            self.bytes += chunk.len();
-            self.chunks.push(chunk);
         }
         urgent
     }
 
-    pub fn sort(&mut self) {
-        self.keys = FxHashSet::default();
-        self.entries.sort_unstable();
-    }
-
-    pub fn stretches(&self) -> impl Iterator<Item = Vec<Change<'_>>> {
-        let at = |entry: &Entry| {
-            frame::changes(&self.chunks[entry.chunk as usize][entry.offset as usize..]).next()
-        };
-        let mut changes = self.entries.iter().filter_map(at);
-        std::iter::from_fn(move || {
-            let (mut stretch, mut bytes) = (Vec::new(), 0);
-            while bytes < STRETCH_BYTES
-                && let Some(change) = changes.next()
-            {
-                bytes += Head::BYTES + change.head.new + change.head.old;
-                stretch.push(change);
-            }
-            Some(stretch).filter(|stretch| !stretch.is_empty())
-        })
-    }
-
-    pub fn tables_of(&self, stretch: &[Change<'_>]) -> Tables {
-        let runs = stretch.chunk_by(|left, right| left.head.table == right.head.table);
-        runs.map(|run| (run[0].head.table, self.tables[&run[0].head.table].clone()))
-            .collect()
+    /// The next changes from the cursor on, framed as in a batch. At the end it starts over.
+    pub fn take_helping(&mut self) -> Vec<u8> {
+        let mut helping = Vec::with_capacity(HELPING_BYTES + HELPING_BYTES / 16);
+        let mut onward = self.changes.extract_if((self.cursor, 0).., |_, _| true);
+        self.cursor = Floor::default();
+        while helping.len() < HELPING_BYTES
+            && let Some(((floor, _), bytes)) = onward.next()
+        {
+            helping.extend_from_slice(&bytes);
+            self.bytes -= bytes.len() + OVERHEAD;
+            self.cursor = if helping.len() < HELPING_BYTES {
+                Floor::default()
+            } else {
+                floor
+            };
+        }
+        helping
     }
 }

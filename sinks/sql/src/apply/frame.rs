@@ -84,13 +84,11 @@ pub fn changes(mut batch: &[u8]) -> impl Iterator<Item = Change<'_>> {
 }
 
 impl<'a> Change<'a> {
-    /// Appends it as it came.
-    pub fn write(&self, out: &mut Vec<u8>) {
+    /// As it came.
+    pub fn to_bytes(self) -> Box<[u8]> {
         let mut head = [0; Head::BYTES];
         self.head.write(&mut head);
-        [&head, self.new.0, self.old.0]
-            .into_iter()
-            .for_each(|part| out.extend_from_slice(part));
+        [&head, self.new.0, self.old.0].concat().into()
     }
 
     pub fn has_old(&self) -> bool {

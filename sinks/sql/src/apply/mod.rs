@@ -1,4 +1,4 @@
-//! Applies changes, about a megabyte at a time, inside the lane's open transaction.
+//! Applies changes, a few megabytes at a time, inside the lane's open transaction.
 //!
 //! Each stretch is first tried in bulk, keeping only the last state of each row (`fold`). That is
 //! right whenever it succeeds, but it may clash where the source did not: on a row that is there
@@ -24,7 +24,7 @@ use std::sync::atomic::{AtomicBool, AtomicI64, Ordering};
 use rowtide_model::TableName;
 
 pub use self::frame::{Head, Kind};
-pub use self::writer::TableWriter;
+pub use self::writer::{APPETITE, TableWriter};
 use crate::dialect::{Column, Layout, Place};
 
 /// By their numbers.

@@ -2,8 +2,9 @@
 
 use std::collections::HashMap;
 use std::sync::Arc;
+use std::time::Duration;
 
-use rowtide_model::sink::{Lane, Writer};
+use rowtide_model::sink::{Appetite, Lane, Writer};
 use rowtide_model::{Entries, Result, async_trait, lock};
 
 use super::Tables;
@@ -14,13 +15,18 @@ use crate::dialect::Session;
 use crate::lease::Tenure;
 use crate::state::{Writes, entry_writes};
 
-/// At most half the runtime's queue, so that the next stretch is read while this one is applied.
-pub(super) const STRETCH_BYTES: usize = 1 << 20;
+/// A commit empties the backlog, and starting a COPY costs Postgres as much as a thousand rows.
+pub const APPETITE: Appetite = Appetite {
+    bulk_commit: Duration::from_secs(5),
+    queue_bytes: 6 << 20,
+};
 
 pub struct TableWriter {
     transactions: Transactions,
     pending: Vec<Vec<u8>>,
     pending_bytes: usize,
+    /// At most half the runtime's queue, so that the next stretch is read while this one is applied.
+    stretch_bytes: usize,
     backlog: Backlog,
 }
 
@@ -30,6 +36,11 @@ impl TableWriter {
             transactions: Transactions::new(tenure, lane, session),
             pending: Vec::new(),
             pending_bytes: 0,
+            stretch_bytes: if lane == Lane::Stream {
+                APPETITE.queue_bytes / 2
+            } else {
+                1 << 20
+            },
             backlog: Backlog::default(),
         }
     }
@@ -43,7 +54,8 @@ impl TableWriter {
         loop {
             let (stretch, tables) = self.next_stretch(&mut rest);
             let last = last.filter(|_| rest.is_empty());
-            if last.is_some() || !self.backlog.admits(stretch, &tables) {
+            let is_all = last.is_some() && self.backlog.is_empty();
+            if is_all || !self.backlog.admits(stretch, &tables) {
                 self.drain().await?;
                 self.transactions.apply(stretch, &tables, last).await?;
             } else {
@@ -54,8 +66,12 @@ impl TableWriter {
                 if !urgent.is_empty() {
                     self.transactions.apply(&urgent, &tables, None).await?;
                 }
-                if self.backlog.is_full() {
+                while self.backlog.is_overfull() {
+                    self.serve().await?;
+                }
+                if last.is_some() {
                     self.drain().await?;
+                    self.transactions.apply(&[], &Tables::new(), last).await?;
                 }
             }
             if rest.is_empty() {
@@ -64,14 +80,24 @@ impl TableWriter {
         }
     }
 
+    async fn serve(&mut self) -> Result<()> {
+        let helping = self.backlog.take_helping();
+        let changes = Vec::from_iter(frame::changes(&helping));
+        let runs = changes.chunk_by(|left, right| left.head.table == right.head.table);
+        let tables = Tables::from_iter(runs.map(|run| {
+            (
+                run[0].head.table,
+                self.backlog.tables[&run[0].head.table].clone(),
+            )
+        }));
+        self.transactions.apply(&changes, &tables, None).await
+    }
+
     async fn drain(&mut self) -> Result<()> {
-        let mut backlog = std::mem::take(&mut self.backlog);
-        backlog.sort();
-        for stretch in backlog.stretches() {
-            self.transactions
-                .apply(&stretch, &backlog.tables_of(&stretch), None)
-                .await?;
+        while !self.backlog.is_empty() {
+            self.serve().await?;
         }
+        self.backlog = Backlog::default();
         Ok(())
     }
 
@@ -131,9 +157,9 @@ impl Writer for TableWriter {
         }
         self.pending_bytes += batch.len();
         self.pending.push(batch);
-        match self.pending_bytes {
-            ..STRETCH_BYTES => Ok(()),
-            _ => self.flush(None).await,
+        match self.pending_bytes < self.stretch_bytes {
+            true => Ok(()),
+            false => self.flush(None).await,
         }
     }
 
