@@ -94,6 +94,15 @@ impl Error {
         self
     }
 
+    /// For an error that reaches a caller who holds another record, or none, and must not set that aside.
+    #[must_use]
+    pub fn beyond_the_record(self) -> Self {
+        match self.kind() {
+            ErrorKind::BadRecord => self.with_kind(ErrorKind::NeedsPerson),
+            _ => self,
+        }
+    }
+
     /// Puts what we were doing in front of the message.
     #[must_use]
     pub fn during(mut self, what: impl fmt::Display) -> Self {

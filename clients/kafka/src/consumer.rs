@@ -24,7 +24,7 @@ const TUNING: &[(&str, &str)] = &[
     ("fetch.max.bytes", "262144"),
     // librdkafka wants it no higher than that, and limits no record by it.
     ("message.max.bytes", "262144"),
-    ("queued.min.messages", "20000"),
+    ("queued.min.messages", "5000"),
     ("queued.max.messages.kbytes", "8192"),
     // A full queue is looked at again this soon. The default of a second would let it run dry.
     ("fetch.queue.backoff.ms", "5"),

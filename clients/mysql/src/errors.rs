@@ -84,6 +84,8 @@ fn kind(number: u16) -> ErrorKind {
         | 1020 | 1205 | 1213 | 1412 | 3058 | 3101
         // A server that takes no writes, as during a failover.
         | 1047 | 1290 | 1836 => ErrorKind::Transient,
+        // A value that its column, or a check, refuses.
+        1048 | 1264 | 1265 | 1292 | 1366 | 1406 | 3140 | 3819 | 4025 => ErrorKind::BadRecord,
         _ => ErrorKind::NeedsPerson,
     }
 }

@@ -114,7 +114,12 @@ impl Queue {
 
     async fn failure(&mut self) -> Error {
         if self.failure.is_none() {
-            self.failure = self.writing.outcome().await.err();
+            self.failure = self
+                .writing
+                .outcome()
+                .await
+                .err()
+                .map(Error::beyond_the_record);
         }
         self.failure
             .clone()

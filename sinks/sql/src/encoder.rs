@@ -1,5 +1,6 @@
 //! Turns a change into cells for the columns of its table, and refuses a value that would not survive.
 
+use std::collections::HashMap;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
@@ -9,7 +10,7 @@ use rowtide_model::sink::{Encoded, Encoder};
 use rowtide_model::{Arena, Change, Error, Field, Name, Op, Record, Result, Value, lock, now_ms};
 
 use crate::apply::{Bound, Head, Kind};
-use crate::dialect::{Cell, Column, Dialect, Form, Holds, Misfit, Row};
+use crate::dialect::{Cell, Column, Dialect, Form, Holds, Misfit, Place, Row};
 use crate::fit::fit;
 use crate::lease::Tenure;
 
@@ -122,6 +123,8 @@ pub struct RowEncoder {
     binding: Binding,
     /// Whether the table has columns that the shape lacks.
     lacks_columns: bool,
+    /// Rows that the database has refused in an earlier attempt.
+    rejects: HashMap<Vec<u8>, Error>,
     arena: Arena,
 }
 
@@ -139,9 +142,16 @@ impl From<Error> for Refusal {
 impl RowEncoder {
     pub fn new(tenure: Arc<Tenure>, binding: Binding) -> Self {
         let lacks_columns = !binding.fills_nulls && binding.inputs.iter().any(Option::is_none);
+        let is_ours = |((place, _), _): &(&(Place, _), _)| *place == binding.table.layout.place;
+        let rejects = lock(&tenure.setbacks.rejects)
+            .iter()
+            .filter(is_ours)
+            .map(|((_, row), error)| (row.clone(), error.clone()))
+            .collect();
         Self {
             tenure,
             binding,
+            rejects,
             lacks_columns,
             arena: Arena::new(),
         }
@@ -238,7 +248,15 @@ impl RowEncoder {
             old: out.len() - new_end,
         };
         head.write(&mut out[start..]);
-        Ok(())
+        let row = if head.new > 0 {
+            &out[start + Head::BYTES..new_end]
+        } else {
+            &out[new_end..]
+        };
+        match self.rejects.is_empty() {
+            false if let Some(error) = self.rejects.get(row) => Err(error.clone().into()),
+            _ => Ok(()),
+        }
     }
 
     #[inline]

@@ -27,6 +27,9 @@ pub struct Setbacks {
     pub shapes: Mutex<Vec<Target>>,
     /// Tables that have ever refused rows. Their changes are no longer sorted by key.
     pub unsorted: Mutex<HashSet<Place>>,
+    /// Rows from a topic that the database has refused, by their cells. Only the encoder can refuse
+    /// one as a bad record, with the source there to name it or set it aside.
+    pub rejects: Mutex<HashMap<(Place, Vec<u8>), Error>>,
 }
 
 /// What the schema, the encoders and the writers of one attempt share.

@@ -36,7 +36,7 @@ use self::decode::Decoder;
 use self::goals::Goals;
 use self::log::{Shared, TopicLog};
 use self::position::Progress;
-use self::rejects::Rejects;
+use self::rejects::{Delivered, Rejects};
 use self::selection::Selection;
 use self::stream::{Stream, Truncation};
 use self::topics::Topics;
@@ -55,6 +55,7 @@ pub struct KafkaSource {
     records_before: OnceLock<u64>,
     /// The position of a try-out that has begun.
     tried: OnceLock<Arc<Mutex<Progress>>>,
+    dead_letters: Delivered,
 }
 
 impl KafkaSource {
@@ -80,6 +81,7 @@ impl KafkaSource {
             skips_truncates: skipped.is_ok_and(|ops| ops.contains(&Op::Truncate)),
             records_before: OnceLock::new(),
             tried: OnceLock::new(),
+            dead_letters: Delivered::default(),
             cluster,
             remote,
             registry,
@@ -206,7 +208,12 @@ impl Source for KafkaSource {
                 exhausted: false.into(),
             }),
             decoder: self.decoder()?,
-            rejects: Rejects::new(self.config.clone(), cluster.clone(), &demand.pipeline),
+            rejects: Rejects::new(
+                self.config.clone(),
+                cluster.clone(),
+                &demand.pipeline,
+                self.dead_letters.clone(),
+            ),
             acknowledger: self.acknowledger(demand, position, all),
             truncation: match (self.skips_truncates, demand.into_tables) {
                 (true, _) => Truncation::Skipped,

@@ -3,10 +3,11 @@
 //! Invariant: a dead letter is delivered before the offset behind it is offered for a commit. So a
 //! crash may repeat one, and never loses one.
 
-use std::sync::Arc;
+use std::collections::HashSet;
+use std::sync::{Arc, Mutex};
 
 use rowtide_client_kafka::{Cluster, Consumed, Message, Producer, TopicSpec};
-use rowtide_model::{Context, Error, Result};
+use rowtide_model::{Context, Error, Result, lock};
 
 use crate::Config;
 use crate::config::Tolerance;
@@ -15,24 +16,40 @@ use crate::decode::{Spot, Stage};
 /// After this many, only every thousandth is logged.
 const LOGGED: u64 = 20;
 
+/// Past it, delivered letters are forgotten, and a retry may repeat them.
+const REMEMBERED: usize = 100_000;
+
+/// The topic, partition and offset that it stands for.
+type Letter = (String, i32, i64);
+
+/// It outlives an attempt, since a SQL sink takes a new one for each row that it refuses.
+pub type Delivered = Arc<Mutex<HashSet<Letter>>>;
+
 pub struct Rejects {
     config: Arc<Config>,
     cluster: Arc<Cluster>,
     pipeline: String,
     /// With the dead-letter topic's partition count. It connects for the first bad record.
     producer: Option<(Producer, i32)>,
-    undelivered: bool,
+    undelivered: Vec<Letter>,
+    delivered: Delivered,
     count: u64,
 }
 
 impl Rejects {
-    pub fn new(config: Arc<Config>, cluster: Arc<Cluster>, pipeline: &str) -> Self {
+    pub fn new(
+        config: Arc<Config>,
+        cluster: Arc<Cluster>,
+        pipeline: &str,
+        delivered: Delivered,
+    ) -> Self {
         Self {
             config,
             cluster,
             pipeline: pipeline.to_owned(),
             producer: None,
-            undelivered: false,
+            undelivered: Vec::new(),
+            delivered,
             count: 0,
         }
     }
@@ -58,6 +75,10 @@ impl Rejects {
                  --set errors.deadletterqueue.topic.name=TOPIC",
                 remedy.unwrap_or_default()
             )));
+        }
+        let place = (spot.topic.to_owned(), spot.partition, spot.offset);
+        if lock(&self.delivered).contains(&place) {
+            return Ok(());
         }
         self.count += 1;
         if self.count <= LOGGED || self.count.is_multiple_of(1000) {
@@ -93,6 +114,7 @@ impl Rejects {
             value: record.value,
             headers: &headers,
         };
+        self.undelivered.push(place);
         let posted = self.post(letter).await;
         posted.during(|| format!("cannot keep the record at {spot} as a dead letter"))
     }
@@ -106,17 +128,21 @@ impl Rejects {
             }
         };
         letter.partition %= *partitions;
-        self.undelivered = true;
+
         producer.send(&letter)?;
         producer.make_room().await
     }
 
     /// Waits until every dead letter so far is durable.
     pub async fn deliver(&mut self) -> Result<()> {
-        if let (Some((producer, _)), true) = (&mut self.producer, self.undelivered) {
+        if let (Some((producer, _)), false) = (&mut self.producer, self.undelivered.is_empty()) {
             let delivered = producer.deliver().await;
             delivered.during(|| "cannot keep a dead letter")?;
-            self.undelivered = false;
+            let mut delivered = lock(&self.delivered);
+            if delivered.len() > REMEMBERED {
+                delivered.clear();
+            }
+            delivered.extend(self.undelivered.drain(..));
         }
         Ok(())
     }

@@ -1,15 +1,15 @@
 //! Records that cannot be read or written.
 
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
 
 use rdkafka::consumer::{BaseConsumer, Consumer};
 use rdkafka::message::{Header, Headers, OwnedHeaders, OwnedMessage};
 use rdkafka::{Message, Offset, TopicPartitionList};
-use rowtide_kit::{Broker, PATIENCE, Rowtide, unique_name};
+use rowtide_kit::{Broker, Database, PATIENCE, Rowtide, unique_name};
 use serde_json::json;
 
 use super::formats::{record, register};
-use super::{Feed, follow, numbers, print};
+use super::{Feed, follow, load, numbers, print};
 
 fn tolerant(run: &Rowtide, letters: &str) -> Rowtide {
     run.set("errors.tolerance", "all")
@@ -120,4 +120,40 @@ fn a_record_that_the_sink_refuses_is_a_bad_record_too() {
         headers(&letters(&dead, 1)[0])["__connect.errors.stage"],
         "TASK_PUT"
     );
+}
+
+#[test]
+fn sq10_a_row_that_the_database_refuses_is_a_bad_record_too() {
+    let (feed, db, dead) = (Feed::new(1), Database::create(), unique_name());
+    db.sql(
+        "CREATE TABLE t (id int PRIMARY KEY, n int CHECK (n > 0) UNIQUE, address inet, note text)",
+    );
+    let rows = [
+        json!({"id": 0, "n": 1, "address": "::1", "note": "fine"}),
+        json!({"id": 1, "n": -1}),
+        json!({"id": 2, "n": 2, "address": "hunter2"}),
+        json!({"id": 3, "n": 1}),
+        json!({"id": 4, "n": 4, "note": "a\0b"}),
+        json!({"id": 5, "n": 5}),
+    ];
+    for row in &rows {
+        let key = json!({"id": row["id"]}).to_string();
+        feed.put(0, Some(key.as_bytes()), Some(row.to_string().as_bytes()));
+    }
+    let run = load(&feed, &db).once();
+    let stopped = run
+        .finish()
+        .expect_code(1)
+        .expect_log("partition 0, offset 1");
+    stopped.expect_log("t_n_check");
+    assert_eq!(db.column("SELECT id FROM t"), ["0"]);
+
+    assert!(!tolerant(&run, &dead).succeed().stderr.contains("hunter2"));
+    assert_eq!(db.column("SELECT id FROM t ORDER BY 1"), ["0", "5"]);
+    let letters = letters(&dead, 4);
+    let offsets = letters
+        .iter()
+        .map(|letter| headers(letter)["__connect.errors.offset"].to_owned());
+    let offsets = BTreeSet::from_iter(offsets);
+    assert_eq!(Vec::from_iter(offsets), ["1", "2", "3", "4"]);
 }

@@ -66,12 +66,24 @@ struct Cost {
 impl Site {
     pub fn start(rows: u64, binary: Option<PathBuf>, with_peer: bool) -> Result<Self> {
         eprintln!("Starting two Postgres servers");
+        let target = Bench::postgres_options()
+            .setting("min_wal_size", "4GB")
+            .start()?;
+        // A new server must create each log segment, and one in service reuses them. Without this,
+        // whoever is timed first would make them for the other.
+        let filler = format!(
+            "SELECT count(pg_logical_emit_message(false, '', repeat('x', 1000))) FROM generate_series(1, {})",
+            rows / 2
+        );
+        let mut superuser = Session::connect(&target.url());
+        superuser.sql(&filler);
+        superuser.sql("CHECKPOINT");
         Ok(Self {
             rows,
             binary,
             with_peer,
             source: Bench::postgres_options().start()?,
-            target: Bench::postgres_options().start()?,
+            target,
         })
     }
 

@@ -68,6 +68,8 @@ fn kind(code: &str) -> ErrorKind {
         "25P03" | "25P04" | "55006" | "55P03" | "58030" | "72000" => ErrorKind::Transient,
         // So do lost connections, rollbacks, want of resources, and shutdowns.
         _ if matches!(code.get(..2), Some("08" | "40" | "53" | "57")) => ErrorKind::Transient,
+        // Values and constraints. 22023 is about a setting.
+        _ if matches!(code.get(..2), Some("22" | "23")) && code != "22023" => ErrorKind::BadRecord,
         _ => ErrorKind::NeedsPerson,
     }
 }

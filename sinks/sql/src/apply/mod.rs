@@ -40,6 +40,8 @@ pub struct Bound {
     pub key: Vec<usize>,
     /// Whether two keys are the same only if their cells are.
     pub exact_key: bool,
+    /// Whether its changes are records of a topic, each of which can be refused by itself.
+    pub takes_records: bool,
     /// Whether it was empty, and gets its key only after the copy.
     pub loading: bool,
     /// The statement that removes all rows.

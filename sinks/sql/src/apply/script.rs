@@ -47,6 +47,8 @@ pub struct Outcome<'a> {
 pub struct Refusal<'a> {
     pub table: Option<&'a Bound>,
     pub failure: Failure,
+    /// The row, if the step had just one: the new one, or that of a delete.
+    pub row: Option<Row<'a>>,
 }
 
 impl<'a> Script<'a> {
@@ -102,6 +104,16 @@ impl<'a> Script<'a> {
             (stretch, steps) = steps.split_at(notes.len());
             let refusal = |failure: Failure| Refusal {
                 table: notes.get(failure.step).and_then(|note| note.0),
+                row: match stretch.get(failure.step) {
+                    Some(Step::Rows(Batch { rows, action, .. })) if rows.len() == 1 => {
+                        Some(if *action == Action::Delete {
+                            rows[0].find
+                        } else {
+                            rows[0].set
+                        })
+                    }
+                    _ => None,
+                },
                 failure,
             };
             let counts = session.apply(stretch).await.map_err(refusal)?;
@@ -121,7 +133,11 @@ impl<'a> Script<'a> {
                             error: Error::stop("rows are missing"),
                             clash: true,
                         };
-                        return Err(Refusal { table, failure });
+                        return Err(Refusal {
+                            table,
+                            failure,
+                            row: None,
+                        });
                     }
                     _ => {}
                 }

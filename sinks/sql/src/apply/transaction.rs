@@ -5,14 +5,14 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
 use rowtide_model::sink::{Lane, Request};
-use rowtide_model::{Arena, Error, Result, lock};
+use rowtide_model::{Arena, Error, ErrorKind, Result, lock};
 use tokio::sync::OwnedMutexGuard;
 
 use super::frame::{Change, Kind};
 use super::order::write_script;
 use super::script::{Refusal, Script, Shortfall, batch};
 use super::{Bound, Care, Tables};
-use crate::dialect::{Action, Batch, Pair, Place, Session};
+use crate::dialect::{Action, Batch, Failure, Pair, Place, Row, Session};
 use crate::lease::{Setbacks, Tenure};
 use crate::state::{Writes, taken_over};
 
@@ -110,10 +110,14 @@ impl Transactions {
         // A copy that starts over gets through its good rows again, which proves nothing.
         for number in self.proven.drain() {
             let Setbacks {
-                suspects, shapes, ..
+                suspects,
+                shapes,
+                rejects,
+                ..
             } = &*self.tenure.setbacks;
             lock(suspects).remove(&touched[&number].layout.place);
             lock(shapes).clear();
+            lock(rejects).clear();
         }
         Ok(())
     }
@@ -167,7 +171,7 @@ impl Transactions {
                     script.push(step, Shortfall::Harmless);
                 }
             }
-            let (table, failure) = match script.run(&mut *self.session).await {
+            let (table, failure, row) = match script.run(&mut *self.session).await {
                 Ok(outcome) if outcome.fenced => return Err(taken_over(&tenure.state.pipeline)),
                 Ok(outcome) => {
                     self.opening.push("RELEASE SAVEPOINT stretch");
@@ -176,7 +180,8 @@ impl Transactions {
                 Err(Refusal {
                     table: Some(table),
                     failure,
-                }) => (table, failure),
+                    row,
+                }) => (table, failure, row),
                 Err(Refusal { failure, .. }) => {
                     return Err(failure.error.during("cannot store the position"));
                 }
@@ -185,12 +190,18 @@ impl Transactions {
                 care.entry(table.number).or_insert(Care::Hopeful),
                 &table.layout.place,
             );
-            if !failure.clash || *care == Care::InOrder || table.layout.valid_to.is_some() {
+            let is_record = table.takes_records
+                && (failure.clash || failure.error.kind() == ErrorKind::BadRecord);
+            let is_last_try = *care == Care::InOrder || table.layout.valid_to.is_some();
+            if let Some(row) = row.filter(|_| is_record && is_last_try) {
+                return Err(self.reject(table, row, failure));
+            }
+            if is_last_try || !(failure.clash || is_record) {
                 return Err(self.blame(&[table], failure.error));
             }
             let stretches;
             (*care, stretches) = match *care {
-                Care::Hopeful => (Care::Cautious, CAUTIOUS_STRETCHES),
+                Care::Hopeful if failure.clash => (Care::Cautious, CAUTIOUS_STRETCHES),
                 _ => (Care::InOrder, 0),
             };
             tracing::debug!("changes to {place} clash, so they are applied again: {care:?}");
@@ -243,6 +254,29 @@ impl Transactions {
             }
         }
         Ok(())
+    }
+
+    /// Has the next attempt's encoder refuse the row.
+    fn reject(&self, table: &Bound, row: Row<'_>, failure: Failure) -> Error {
+        let (
+            Setbacks {
+                unsorted, rejects, ..
+            },
+            place,
+        ) = (&*self.tenure.setbacks, &table.layout.place);
+        // A clash may be of our own making, as long as we sort.
+        if lock(unsorted).insert(place.clone()) && failure.clash {
+            return Error::look_again(format!("changes to {place} clash"));
+        }
+        let error = failure
+            .error
+            .during(format_args!("{place} refuses it"))
+            .with_kind(ErrorKind::BadRecord);
+        let mut rejects = lock(rejects);
+        match rejects.insert((place.clone(), row.0.to_vec()), error.clone()) {
+            None => Error::look_again(format!("{} rows are refused", rejects.len())),
+            Some(_) => error,
+        }
     }
 
     /// The source may have altered the table a moment ago, to let in just these rows.

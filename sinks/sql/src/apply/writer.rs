@@ -18,7 +18,7 @@ use crate::state::{Writes, entry_writes};
 /// A commit empties the backlog, and starting a COPY costs Postgres as much as a thousand rows.
 pub const APPETITE: Appetite = Appetite {
     bulk_commit: Duration::from_secs(5),
-    queue_bytes: 6 << 20,
+    queue_bytes: 4 << 20,
 };
 
 pub struct TableWriter {

@@ -128,7 +128,8 @@ pub trait Dialect: Send + Sync {
 #[derive(Debug)]
 pub struct Failure {
     pub step: usize,
-    /// It holds no row value. A deadlock or a lost connection is transient.
+    /// It holds no row value. A deadlock or a lost connection is transient, and a value that
+    /// is refused is a bad record.
     pub error: Error,
     /// Whether rows clashed with others, over a key, a unique index or a foreign key. Another order
     /// might work.
@@ -191,7 +192,7 @@ pub trait Session: Send {
     async fn create(&mut self, table: &TablePlan) -> Result<()>;
 
     /// Makes the alterations in order, in as few passes over the table as it can. It is called
-    /// inside a transaction. Removing what is not there is no error.
+    /// inside a transaction, which need not be durable before the next is. Removing what is not there is no error.
     async fn alter(&mut self, table: &TablePlan, alterations: &[Alteration]) -> Result<()>;
 
     /// Readies a table some of whose [parts](rowtide_model::design::Design::parts) the source has

@@ -221,6 +221,7 @@ impl Schema {
             source: claim.source.clone(),
             topic: claim.topic.clone(),
             loading,
+            takes_records: claim.id.is_none() && own.is_empty(),
             exact_key: key_columns.iter().all(|&index| is_exact(&columns[index])),
             clear: self.clear_statement(place, existing),
             has_own_columns: existing

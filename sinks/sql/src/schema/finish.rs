@@ -101,7 +101,9 @@ impl Schema {
                     .help(remedy)
             })?;
         }
-        Ok(())
+        // A commit of DDL need not wait for the disk. This one does, for them all.
+        self.begin().await?;
+        self.end(Ok(()), Vec::new()).await
     }
 
     async fn finish_table(&mut self, wanted: &Wanted) -> Result<()> {

@@ -25,7 +25,7 @@ use rowtide_model::{Arena, Context, Error, Name, Result, Table, TableName, lock}
 use self::claim::{CLAIM, Claim};
 pub use self::vague::is_vague;
 use crate::apply::Bound;
-use crate::dialect::{Alteration, Dialect, Existing, Place, Reference, Session, TablePlan};
+use crate::dialect::{Alteration, Dialect, Existing, Place, Reference, Session, Step, TablePlan};
 use crate::lease::Tenure;
 use crate::state::{State, Writes, json, taken_over};
 
@@ -172,16 +172,18 @@ impl Schema {
             token,
             ..
         } = &*self.tenure;
-        self.session.execute(dialect.traits().begin).await?;
         let arena = Arena::new();
-        let fence = [state.pass_ownership(token, token, &arena)?];
+        let steps = [
+            Step::Sql(dialect.traits().begin.to_owned()),
+            state.pass_ownership(token, token, &arena)?,
+        ];
         match self
             .session
-            .apply(&fence)
+            .apply(&steps)
             .await
             .map_err(|failure| failure.error)?[..]
         {
-            [0] => Err(taken_over(&state.pipeline)),
+            [_, 0] => Err(taken_over(&state.pipeline)),
             _ => Ok(()),
         }
     }
@@ -190,15 +192,13 @@ impl Schema {
         if let Err(error) = done {
             // If this fails too, so does the next call.
             let _ = self.session.execute("ROLLBACK").await;
-            return Err(error);
+            return Err(error.beyond_the_record());
         }
         let arena = Arena::new();
-        let steps = self.tenure.state.write(&writes, &arena)?;
-        self.session
-            .apply(&steps)
-            .await
-            .map_err(|failure| failure.error)?;
-        self.session.execute("COMMIT").await
+        let mut steps = self.tenure.state.write(&writes, &arena)?;
+        steps.push(Step::Sql("COMMIT".to_owned()));
+        let applied = self.session.apply(&steps).await;
+        applied.map(drop).map_err(|failure| failure.error)
     }
 }
 

@@ -3,6 +3,7 @@
 use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
+use rowtide_model::design::Design;
 use rowtide_model::settings::nearest;
 use rowtide_model::sink::{ExistingRows, Request, Stage, Target};
 use rowtide_model::{Error, Finding, Name, Result, Table, TableName, lock};
@@ -340,7 +341,10 @@ impl Schema {
         for name in &changes.missing {
             tracing::warn!("column {name} has gone from {place}, and is added again");
         }
-        if wanted.plan.like && wanted.design.is_some() && !is_new {
+        let is_intricate = |design: &Arc<Design>| {
+            !design.parts.is_empty() || existing.columns.iter().any(|column| column.generated)
+        };
+        if wanted.plan.like && wanted.design.iter().any(is_intricate) && !is_new {
             changes.alterations.push(Alteration::Native {
                 sheds: target.stage == Stage::Emptying,
             });

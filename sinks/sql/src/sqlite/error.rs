@@ -44,6 +44,7 @@ impl From<rusqlite::Error> for Fault {
             ErrorCode::CannotOpen | ErrorCode::ReadOnly | ErrorCode::PermissionDenied => {
                 Error::stop(message).help("let this user write the file and its folder")
             }
+            ErrorCode::ConstraintViolation | ErrorCode::TypeMismatch => Error::bad_record(message),
             _ => Error::stop(message),
         };
         Self {

@@ -15,10 +15,12 @@ use super::{Catalog, Work, native_of};
 use crate::dialect::{Alteration, ColumnPlan, ColumnType, Dialect, Holds, Place, TablePlan};
 
 /// Gives index builds as much as the server's shared buffers, up to 512 MB. Several may run at once.
-const MORE_MEMORY: &str = "
+/// And the commit does not wait for the disk, as a thousand tables would make it a thousand times.
+const HASTE: &str = "
     SELECT set_config('maintenance_work_mem', greatest(
         pg_size_bytes(current_setting('maintenance_work_mem')),
-        least(pg_size_bytes(current_setting('shared_buffers')), 512 << 20)) / 1024 || 'kB', true)";
+        least(pg_size_bytes(current_setting('shared_buffers')), 512 << 20)) / 1024 || 'kB', true),
+        set_config('synchronous_commit', 'off', true)";
 
 /// A column as the target has it just now.
 #[derive(Deserialize)]
@@ -46,7 +48,7 @@ impl Catalog {
         if alterations.is_empty() {
             return Ok(());
         }
-        connection.execute(MORE_MEMORY).await?;
+        connection.execute(HASTE).await?;
         let mut work = Work::new(self, dialect, connection, table).await?;
         let same_run = |left: &Alteration, right: &Alteration| match (left, right) {
             (Alteration::Add(_) | Alteration::AddKey, Alteration::Add(_) | Alteration::AddKey) => {

@@ -7,8 +7,10 @@ WITH RECURSIVE c AS (
     UNION ALL
     SELECT inhrelid FROM c, tree JOIN pg_inherits ON inhparent = tree.oid WHERE c.relkind = 'p'
 ), foreign_key AS (
-    SELECT k.* FROM pg_constraint k
-    WHERE contype = 'f' AND conparentid = 0 AND (conrelid IN (SELECT oid FROM tree) OR confrelid IN (SELECT oid FROM tree))
+    -- No index finds a constraint by the table that it refers to, but it depends on that table.
+    SELECT k.* FROM pg_constraint k WHERE contype = 'f' AND conparentid = 0 AND oid = ANY (ARRAY(
+        SELECT objid FROM pg_depend WHERE refclassid = 'pg_class'::regclass AND refobjid = ANY (ARRAY(SELECT oid FROM tree))
+            AND classid = 'pg_constraint'::regclass))
 )
 SELECT c.relkind IN ('r', 'p') AS is_table, c.replica, quote_ident(current_user) AS role,
 row_security_active(c.oid) AS row_security,
