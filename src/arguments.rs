@@ -7,7 +7,7 @@ use std::path::PathBuf;
 use clap::error::{ContextKind, ContextValue, ErrorKind};
 use clap::{Args, Parser, Subcommand};
 
-/// Streams every change in a database to Kafka, exactly once
+/// Streams every change in a database to Kafka or another database, exactly once
 #[derive(Parser)]
 #[command(
     version,
@@ -15,6 +15,7 @@ use clap::{Args, Parser, Subcommand};
 Examples:
   rowtide run postgres://app@localhost/shop                          Try it: print rows and changes
   rowtide run postgres://app@localhost/shop kafka://localhost:9092   Copy, then stream, as Avro
+  rowtide run postgres://old/shop postgres://new/shop                Keep a working copy current
   rowtide run shop.toml                                              Run the pipelines of a file
 
 Exit status: 0 done, 1 failed, 2 wrong usage or settings. ROWTIDE_LOG=debug logs more."
@@ -91,9 +92,9 @@ Example:
 /// The pipelines that a command is about.
 #[derive(Args, Default)]
 pub struct Target {
-    /// A URL such as postgres://app@localhost/shop, or a FILE.toml of pipelines
+    /// A URL such as postgres://app@localhost/shop or kafka://localhost:9092, or a FILE.toml of pipelines
     pub source: String,
-    /// A URL such as kafka://localhost:9092
+    /// A URL such as kafka://localhost:9092, postgres://new/shop, mysql://new/shop or sqlite:shop.db
     pub sink: Option<String>,
     /// Tables, such as 'orders,audit.*,!*_tmp' [default: all]
     #[arg(long, value_name = "LIST")]

@@ -183,6 +183,13 @@ async fn other_errors_stop_with_their_remedy_and_lose_nothing() {
             world.plan(step, Fault::Fail(Error::new(kind, "no").help("mend it")));
             world.append(1..10);
             let error = pipeline.wait().await.unwrap_err();
+            // The source would set aside the record that it holds, which is not the writer's.
+            let is_writers = matches!(step, Step::Write | Step::BeforeCommit | Step::AfterCommit);
+            let kind = if is_writers && kind == ErrorKind::BadRecord {
+                ErrorKind::NeedsPerson
+            } else {
+                kind
+            };
             assert_eq!((error.kind(), error.remedy()), (kind, Some("mend it")));
             assert_eq!(
                 (pipeline.status().phase, world.state().opened),
