@@ -9,7 +9,9 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 
 use crate::design::Counter;
-use crate::{Checkpoint, Entries, Error, Finding, Record, Result, Shape, TableName, async_trait};
+use crate::{
+    Checkpoint, Entries, Error, Finding, Origin, Record, Result, Shape, TableName, async_trait,
+};
 
 /// What the runtime and the source must know about a sink.
 #[derive(Clone, Copy, Debug, Default)]
@@ -141,6 +143,8 @@ pub struct Target {
     /// The user has accepted a schema or key that is incompatible with the earlier ones.
     pub accept_schema: bool,
     pub stage: Stage,
+    /// Of the record that is waiting for it, if one is.
+    pub first: Option<Origin>,
 }
 
 /// Where a table stands between copy and stream.

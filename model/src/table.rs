@@ -56,12 +56,20 @@ pub enum Basis {
     /// A catalog or a schema gives its columns.
     #[default]
     Declared,
-    /// Its columns are the fields that have had a value since the start; a truncate may have none.
-    /// So in a new row, any other column that earlier records have filled is NULL.
+    /// Its columns are the fields that records have had since the start; a truncate may have none.
+    /// One that has only been null has the type `Any`.
     Inferred,
+    /// The same, from records that are whole rows: any other column that earlier ones have filled is NULL.
+    Flat,
     /// Only a tombstone was seen. Its topic is right, and the values of its key. Its name, and the
     /// key's names and types, are guesses: it is whichever table that topic has filled, if any.
     Guessed,
+}
+
+impl Basis {
+    pub fn is_inferred(self) -> bool {
+        matches!(self, Self::Inferred | Self::Flat)
+    }
 }
 
 impl Table {

@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 use rowtide_model::sink::{Capabilities, Encoded, Encoder, Lane, Lease, Stage, Target};
 use rowtide_model::source::{Absent, Stale, Window};
 use rowtide_model::transform::Transform;
-use rowtide_model::{Arena, Entries, Record, Result, Shape, TableName, lock};
+use rowtide_model::{Arena, Entries, Origin, Record, Result, Shape, TableName, lock};
 
 use crate::chain::Chain;
 use crate::folder::Custody;
@@ -58,6 +58,7 @@ impl Shared {
             replacing,
             accept_schema,
             stage,
+            first: None,
         }
     }
 
@@ -83,7 +84,7 @@ struct Route {
 enum Need {
     Room,
     /// An encoder for this shape and topic must be bound, or adapted if there is one.
-    Encoder(Arc<Shape>, String),
+    Encoder(Arc<Shape>, String, Origin),
 }
 
 pub(crate) struct Router {
@@ -159,7 +160,13 @@ impl Router {
                 .transpose()?
             {
                 Some(Encoded::Done) => *encoded += 1,
-                _ => *need = Some(Need::Encoder(result.shape.clone(), result.topic.to_owned())),
+                _ => {
+                    *need = Some(Need::Encoder(
+                        result.shape.clone(),
+                        result.topic.to_owned(),
+                        result.origin,
+                    ))
+                }
             }
             Ok(())
         });
@@ -179,10 +186,10 @@ impl Router {
 
     /// As [`rowtide_model::source::Rows::make_room`].
     pub async fn make_room(&mut self) -> Result<()> {
-        let Some(Need::Encoder(shape, topic)) = self.need.take() else {
+        let Some(Need::Encoder(shape, topic, first)) = self.need.take() else {
             return self.flush().await;
         };
-        match self.route(&shape, topic).await? {
+        match self.route(&shape, topic, first).await? {
             (route, false) => route.encoder.adapt().await,
             _ => Ok(()),
         }
@@ -193,17 +200,27 @@ impl Router {
         if !self.shared.capabilities.mirrors || !self.shared.transforms.is_empty() {
             return Ok(None);
         }
-        let (route, _) = self.route(sample.shape, sample.topic.to_owned()).await?;
+        let (route, _) = self
+            .route(sample.shape, sample.topic.to_owned(), sample.origin)
+            .await?;
         Ok(route.encoder.native_columns())
     }
 
     /// Also says whether it had to be bound.
-    async fn route(&mut self, shape: &Arc<Shape>, topic: String) -> Result<(&mut Route, bool)> {
+    async fn route(
+        &mut self,
+        shape: &Arc<Shape>,
+        topic: String,
+        first: Origin,
+    ) -> Result<(&mut Route, bool)> {
         let routes = self.routes.get_or_bind(shape, || Ok(Vec::new()))?;
         if let Some(place) = routes.iter().position(|route| route.topic == topic) {
             return Ok((&mut routes[place], false));
         }
-        let target = self.shared.target(topic, shape.clone());
+        let target = Target {
+            first: Some(first),
+            ..self.shared.target(topic, shape.clone())
+        };
         let encoder = self.shared.lease.bind(&target).await?;
         if routes.len() == TOPICS_PER_SHAPE {
             routes.remove(0);

@@ -79,6 +79,7 @@ pub fn target(key: &[Field], value: &[Field]) -> Target {
         shape: shape.into(),
         replacing: false,
         stage: Default::default(),
+        first: None,
         accept_schema: false,
     }
 }

@@ -10,7 +10,7 @@ use rowtide_model::sink::{Encoded, Encoder};
 use rowtide_model::{Arena, Change, Error, Field, Name, Op, Record, Result, Value, lock, now_ms};
 
 use crate::apply::{Bound, Head, Kind};
-use crate::dialect::{Cell, Column, Dialect, Form, Holds, Misfit, Place, Row};
+use crate::dialect::{Cell, Column, Dialect, Form, Holds, Misfit, Row};
 use crate::fit::fit;
 use crate::lease::Tenure;
 
@@ -123,8 +123,8 @@ pub struct RowEncoder {
     binding: Binding,
     /// Whether the table has columns that the shape lacks.
     lacks_columns: bool,
-    /// Rows that the database has refused in an earlier attempt.
-    rejects: HashMap<Vec<u8>, Error>,
+    /// The records that the database has refused in an earlier attempt.
+    rejects: HashMap<u64, Error>,
     arena: Arena,
 }
 
@@ -142,12 +142,7 @@ impl From<Error> for Refusal {
 impl RowEncoder {
     pub fn new(tenure: Arc<Tenure>, binding: Binding) -> Self {
         let lacks_columns = !binding.fills_nulls && binding.inputs.iter().any(Option::is_none);
-        let is_ours = |((place, _), _): &(&(Place, _), _)| *place == binding.table.layout.place;
-        let rejects = lock(&tenure.setbacks.rejects)
-            .iter()
-            .filter(is_ours)
-            .map(|((_, row), error)| (row.clone(), error.clone()))
-            .collect();
+        let rejects = lock(&tenure.setbacks.rejects).clone();
         Self {
             tenure,
             binding,
@@ -237,6 +232,9 @@ impl RowEncoder {
                 out,
             )?;
         }
+        let length = |bytes| {
+            u32::try_from(bytes).map_err(|_| Error::bad_record("a row takes more than 4 GB"))
+        };
         let head = Head {
             table: table.number,
             kind,
@@ -244,19 +242,12 @@ impl RowEncoder {
             holes: partial || self.lacks_columns,
             partial: partial && kind == Kind::Update,
             superseded: record.origin.superseded,
-            new: new_end - start - Head::BYTES,
-            old: out.len() - new_end,
+            serial: record.origin.serial,
+            new: length(new_end - start - Head::BYTES)?,
+            old: length(out.len() - new_end)?,
         };
         head.write(&mut out[start..]);
-        let row = if head.new > 0 {
-            &out[start + Head::BYTES..new_end]
-        } else {
-            &out[new_end..]
-        };
-        match self.rejects.is_empty() {
-            false if let Some(error) = self.rejects.get(row) => Err(error.clone().into()),
-            _ => Ok(()),
-        }
+        Ok(())
     }
 
     #[inline]
@@ -275,7 +266,9 @@ impl RowEncoder {
             holes: false,
             partial: false,
             superseded: false,
-            new: row.0.len(),
+            serial: 0,
+            // It came in one message, whose length has 32 bits too.
+            new: row.0.len() as u32,
             old: 0,
         };
         let mut bytes = [0; Head::BYTES];
@@ -437,6 +430,9 @@ impl Encoder for RowEncoder {
         let Some(change) = Change::of(record) else {
             return Ok(Encoded::Done);
         };
+        if let Some(error) = self.rejects.get(&record.origin.serial) {
+            return Err(error.clone());
+        }
         let (start, packs) = (batch.len(), &self.binding.table.packs);
         loop {
             self.arena.reset();

@@ -25,11 +25,13 @@ pub struct Setbacks {
     pub suspects: Mutex<HashSet<Place>>,
     /// Shapes that need DDL, which cannot run while a writer has the table locked.
     pub shapes: Mutex<Vec<Target>>,
+    /// Those that were set aside since the last commit. To ask twice would be to ask for ever.
+    pub tried: Mutex<Vec<Target>>,
     /// Tables that have ever refused rows. Their changes are no longer sorted by key.
     pub unsorted: Mutex<HashSet<Place>>,
-    /// Rows from a topic that the database has refused, by their cells. Only the encoder can refuse
+    /// Records that the database has refused, by their serials. Only the encoder can refuse
     /// one as a bad record, with the source there to name it or set it aside.
-    pub rejects: Mutex<HashMap<(Place, Vec<u8>), Error>>,
+    pub rejects: Mutex<HashMap<u64, Error>>,
 }
 
 /// What the schema, the encoders and the writers of one attempt share.

@@ -1,5 +1,6 @@
 //! Decodes one record and offers it to the sink.
 
+use std::hash::BuildHasher;
 use std::sync::Arc;
 
 use rowtide_client_kafka::Consumed;
@@ -9,6 +10,7 @@ use rowtide_model::{
     Value, now_ms,
 };
 use rowtide_schemas::Deserializer;
+use rustc_hash::FxBuildHasher;
 
 use crate::envelope::{self, Truncate};
 
@@ -223,6 +225,9 @@ impl Decoder {
                 op,
                 committed_ms: record.time.unwrap_or_else(now_ms),
                 one_partition: self.one_partition,
+                serial: FxBuildHasher
+                    .hash_one((spot.topic, spot.partition))
+                    .wrapping_add_signed(spot.offset),
                 ..Origin::default()
             },
         });

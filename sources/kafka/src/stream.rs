@@ -62,8 +62,11 @@ impl Stream {
             let found = lock(&self.shared.found).take();
             self.adopt(found.unwrap_or_default()).await?;
             match self.work(out).await {
-                // What came before it is committed, so that the next run stops at the same record.
-                Err(error) if error.kind() == ErrorKind::BadRecord => {
+                // What came before it is committed, so that the next run stops at the same record,
+                // and a table that is altered for its sake has had the older ones.
+                Err(error)
+                    if error.kind() == ErrorKind::BadRecord || error.asks_to_look_again() =>
+                {
                     self.settle(out, &mut control).await?;
                     return Err(error);
                 }

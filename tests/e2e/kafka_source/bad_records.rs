@@ -157,3 +157,16 @@ fn sq10_a_row_that_the_database_refuses_is_a_bad_record_too() {
     let offsets = BTreeSet::from_iter(offsets);
     assert_eq!(Vec::from_iter(offsets), ["1", "2", "3", "4"]);
 }
+
+#[test]
+fn a_refused_row_says_nothing_about_an_equal_one() {
+    let (feed, db) = (Feed::new(1), Database::create());
+    db.sql("CREATE TABLE t (n int UNIQUE)");
+    for n in [1, 1, 2, 1] {
+        feed.put(0, None, Some(json!({"n": n}).to_string().as_bytes()));
+    }
+    let run = load(&feed, &db).once();
+    run.finish().expect_code(1).expect_log("offset 1");
+    run.set("errors.tolerance", "all").succeed();
+    assert_eq!(db.column("SELECT n FROM t ORDER BY 1"), ["1", "2"]);
+}

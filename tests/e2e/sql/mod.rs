@@ -9,6 +9,7 @@ mod like;
 mod migrations;
 mod mysql;
 mod references;
+mod relay;
 mod restarts;
 mod sqlite;
 mod types;

@@ -67,25 +67,45 @@ impl Coordinator {
         )
     }
 
+    /// A mirror's table that is renewed in place stays in step with the others if they wait too.
+    /// Says whether they do.
+    fn hold(&self, wanted: &[TableId], sliced: bool) -> bool {
+        let mut ledger = lock(&self.shared.ledger);
+        let is_readable = |id: &TableId| {
+            ledger
+                .entry(*id)
+                .copy
+                .as_ref()
+                .is_some_and(|order| !order.incomplete)
+        };
+        let all_wait = sliced && self.shared.capabilities.mirrors && wanted.iter().any(is_readable);
+        let is_held = |(id, table): &(TableId, &TableEntry)| {
+            wanted.binary_search(id).is_ok() || (all_wait && !table.is_fresh())
+        };
+        let held = Vec::from_iter(ledger.tables().filter(is_held).map(|(id, _)| id));
+        ledger.hold(&held);
+        all_wait
+    }
+
     pub(super) async fn round(&mut self, wanted: Vec<TableId>) -> Result<()> {
         let (wanted, sliced) = self.pick(wanted);
-        {
-            let mut ledger = lock(&self.shared.ledger);
-            // A mirror's table that is renewed in place stays in step with the others if they wait too.
-            let all_wait = sliced && self.shared.capabilities.mirrors;
-            let is_held = |(id, table): &(TableId, &TableEntry)| {
-                wanted.binary_search(id).is_ok() || (all_wait && !table.is_fresh())
-            };
-            let held = Vec::from_iter(ledger.tables().filter(is_held).map(|(id, _)| id));
-            ledger.hold(&held);
-        }
-        self.copy_held(&wanted, sliced).await?;
+        let all_wait = self.hold(&wanted, sliced);
+        let longest = if all_wait {
+            LONGEST_STANDSTILL
+        } else {
+            LONGEST_HOLD
+        };
+        self.copy_held(&wanted, sliced, longest).await?;
         {
             let mut ledger = lock(&self.shared.ledger);
             ledger.release();
             self.owed = ledger.furthest();
         }
         let left = self.wanted_copies();
+        if all_wait && !left.is_empty() {
+            // There may have been no snapshot to catch up with.
+            self.owed = self.owed.max(self.log.end().await?);
+        }
         if self.shared.capabilities.tables && !self.stop.is_cancelled() {
             if left.is_empty() && self.shared.capabilities.mirrors {
                 self.shared.monitor.enter(Phase::Indexing);
@@ -101,7 +121,12 @@ impl Coordinator {
         self.lane.settle().await
     }
 
-    async fn copy_held(&mut self, wanted: &[TableId], sliced: bool) -> Result<()> {
+    async fn copy_held(
+        &mut self,
+        wanted: &[TableId],
+        sliced: bool,
+        longest: Duration,
+    ) -> Result<()> {
         let (log, shared, stop) = (self.log.clone(), self.shared.clone(), self.stop.clone());
         let (mut asked, mut followed) = (Vec::new(), false);
         for &id in wanted {
@@ -116,11 +141,7 @@ impl Coordinator {
         }
 
         // A snapshot waits for the source's open transactions, which may take hours.
-        let patience = if followed {
-            LONGEST_HOLD
-        } else {
-            Duration::MAX
-        };
+        let patience = if followed { longest } else { Duration::MAX };
         let taking = stop.run_until_cancelled(tokio::time::timeout(patience, log.snapshot(&asked)));
         let Some(Ok(snapshot)) = self.beside(taking).await? else {
             return Ok(());
@@ -158,14 +179,9 @@ impl Coordinator {
         }
         self.lane.settle().await?;
 
-        let slice = if shared.capabilities.mirrors {
-            LONGEST_STANDSTILL
-        } else {
-            LONGEST_HOLD
-        };
         let (lanes, deadline) = (
             self.config().lanes(),
-            sliced.then(|| Instant::now() + slice),
+            sliced.then(|| Instant::now() + longest),
         );
         self.beside(copy(&shared, &snapshot.view, jobs, lanes, deadline, stop))
             .await?
@@ -215,10 +231,12 @@ impl Coordinator {
             (&mut self.lane as &mut dyn Rows).send(&record).await?;
         }
         for (id, plan) in plans {
+            let order = order_of(id);
             let order = CopyOrder {
                 fresh: false,
+                incomplete: order.incomplete || order.fresh || order.replace,
                 layout: Some(plan.layout),
-                ..order_of(id)
+                ..order
             };
             let mut ledger = lock(&shared.ledger);
             ledger.forget_parts(id);

@@ -169,6 +169,7 @@ impl Ledger {
                 fresh: fresh || earlier.fresh,
                 replace: order.replace || earlier.replace,
                 accept_schema: order.accept_schema || earlier.accept_schema,
+                incomplete: earlier.incomplete,
                 layout: None,
             });
         });

@@ -56,6 +56,9 @@ pub(crate) struct CopyOrder {
     /// The sink may hold rows that the source does not, so a truncate goes before the first row.
     pub replace: bool,
     pub accept_schema: bool,
+    /// The sink lacks rows until it ends, as it began from none.
+    #[serde(default)]
+    pub incomplete: bool,
     /// Set in the commit that starts the copy, which also holds its truncate.
     pub layout: Option<Layout>,
 }

@@ -18,6 +18,8 @@ const JSON_STRING: &str = "json string";
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Kind {
+    /// It has only been null, which tells no type.
+    Unknown,
     Bool,
     Int,
     Numeric,
@@ -26,21 +28,22 @@ enum Kind {
 }
 
 impl Kind {
-    fn of(value: Value<'_>) -> Option<Self> {
-        Some(match value {
-            Value::Null | Value::Absent => return None,
+    fn of(value: Value<'_>) -> Self {
+        match value {
+            Value::Null | Value::Absent => Self::Unknown,
             Value::Bool(_) => Self::Bool,
             Value::Int(_) => Self::Int,
             Value::Wire(codec, _) if *codec == json::NUMBER => Self::Numeric,
             Value::Float32(_) | Value::Float64(_) | Value::Decimal(..) => Self::Numeric,
             Value::Wire(..) | Value::List(_) | Value::Map(_) | Value::Struct(_) => Self::Json,
             _ => Self::Text,
-        })
+        }
     }
 
     fn and(self, other: Self) -> Self {
         match (self, other) {
             _ if self == other => self,
+            (Self::Unknown, known) | (known, Self::Unknown) => known,
             (Self::Int, Self::Numeric) | (Self::Numeric, Self::Int) => Self::Numeric,
             _ => Self::Text,
         }
@@ -48,6 +51,7 @@ impl Kind {
 
     fn schema(self) -> Schema {
         let ty = match self {
+            Self::Unknown => Type::Any,
             Self::Bool => Type::Bool,
             Self::Int => Type::Int(Width::W64),
             Self::Numeric => Type::Numeric,
@@ -162,7 +166,7 @@ impl Inferred {
         Some(place)
     }
 
-    /// Says whether anything has grown. A field that is null tells no type, and waits.
+    /// Says whether anything has grown.
     fn take_in(&mut self, entries: Entries<'_>) -> Result<bool> {
         if self.columns.len() + entries.len() > MAX_COLUMNS {
             let is_new = |entry: &&[Value; 2]| !self.places.contains_key(name_of(entry));
@@ -174,14 +178,7 @@ impl Inferred {
         }
         let (mut grown, mut guess) = (false, 0);
         for entry in entries {
-            let Some(kind) = Kind::of(entry[1]) else {
-                guess += usize::from(
-                    self.columns
-                        .get(guess)
-                        .is_some_and(|(name, _)| **name == *name_of(entry)),
-                );
-                continue;
-            };
+            let kind = Kind::of(entry[1]);
             match self.place(name_of(entry), &mut guess) {
                 Some(place) => {
                     let known = &mut self.columns[place].1;

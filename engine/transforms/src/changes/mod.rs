@@ -170,6 +170,7 @@ impl Step for Changes {
             writer,
             basis: match writer {
                 Writer::Tombstone => Basis::Guessed,
+                Writer::Flat if self.row.is_none() => Basis::Flat,
                 _ if self.row.is_none() => Basis::Inferred,
                 _ => Basis::Declared,
             },

@@ -391,13 +391,13 @@ fn rt7_inferred_columns_only_grow_and_lose_nothing() {
     for (given, row, types) in [
         (
             r#"{"a":9007199254740993,"b":null}"#,
-            r#"{"a":9007199254740993}"#,
-            &[int][..],
+            r#"{"a":9007199254740993,"b":null}"#,
+            &[int, Type::Any][..],
         ),
         (
             &format!(r#"{{"a":{big}}}"#),
-            &*format!(r#"{{"a":"{big}"}}"#),
-            &[Type::Numeric],
+            &*format!(r#"{{"a":"{big}","b":null}}"#),
+            &[Type::Numeric, Type::Any],
         ),
         (
             r#"{"b":[1e400],"a":2}"#,
@@ -417,7 +417,7 @@ fn rt7_inferred_columns_only_grow_and_lose_nothing() {
     ] {
         pipe.gives("", given, &format!("c shop.users null null {row}"));
         let table = pipe.send("", given, table).unwrap().remove(0);
-        assert_eq!(table.basis, Basis::Inferred);
+        assert_eq!(table.basis, Basis::Flat);
         assert!(
             table.columns.iter().map(|it| &it.schema.ty).eq(types),
             "{given}"

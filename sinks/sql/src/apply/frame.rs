@@ -22,9 +22,11 @@ pub struct Head {
     /// Whether the source has values for some of those, so that only a row that is there completes it.
     pub partial: bool,
     pub superseded: bool,
+    /// As [`Origin::serial`](rowtide_model::Origin::serial).
+    pub serial: u64,
     /// The rows' lengths. In a mirror, a change that keeps its key has no old row.
-    pub new: usize,
-    pub old: usize,
+    pub new: u32,
+    pub old: u32,
 }
 
 impl Head {
@@ -44,14 +46,15 @@ impl Head {
             .iter()
             .rev()
             .fold(0, |bits, flag| bits << 1 | u8::from(*flag));
-        out[6..14].copy_from_slice(&(self.new as u64).to_ne_bytes());
-        out[14..22].copy_from_slice(&(self.old as u64).to_ne_bytes());
+        out[6..10].copy_from_slice(&self.new.to_ne_bytes());
+        out[10..14].copy_from_slice(&self.old.to_ne_bytes());
+        out[14..22].copy_from_slice(&self.serial.to_ne_bytes());
     }
 
     #[inline]
     fn read(bytes: &[u8; Self::BYTES]) -> Option<Self> {
         let flag = |bit: u8| bytes[5] >> bit & 1 == 1;
-        let length = |at: usize| Some(u64::from_ne_bytes(*bytes[at..].first_chunk()?) as usize);
+        let length = |at: usize| Some(u32::from_ne_bytes(*bytes[at..].first_chunk()?));
         Some(Self {
             table: u32::from_ne_bytes(*bytes.first_chunk()?),
             kind: [Kind::Insert, Kind::Update, Kind::Delete, Kind::Truncate][usize::from(bytes[4])],
@@ -60,7 +63,8 @@ impl Head {
             partial: flag(2),
             superseded: flag(3),
             new: length(6)?,
-            old: length(14)?,
+            old: length(10)?,
+            serial: u64::from_ne_bytes(*bytes.last_chunk()?),
         })
     }
 }
@@ -76,8 +80,8 @@ pub fn changes(mut batch: &[u8]) -> impl Iterator<Item = Change<'_>> {
     std::iter::from_fn(move || {
         let head = Head::read(batch.split_off(..Head::BYTES)?.try_into().ok()?)?;
         let (new, old) = (
-            Row(batch.split_off(..head.new)?),
-            Row(batch.split_off(..head.old)?),
+            Row(batch.split_off(..head.new as usize)?),
+            Row(batch.split_off(..head.old as usize)?),
         );
         Some(Change { head, new, old })
     })

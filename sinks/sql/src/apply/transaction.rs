@@ -12,7 +12,7 @@ use super::frame::{Change, Kind};
 use super::order::write_script;
 use super::script::{Refusal, Script, Shortfall, batch};
 use super::{Bound, Care, Tables};
-use crate::dialect::{Action, Batch, Failure, Pair, Place, Row, Session};
+use crate::dialect::{Action, Batch, Failure, Pair, Place, Session};
 use crate::lease::{Setbacks, Tenure};
 use crate::state::{Writes, taken_over};
 
@@ -111,12 +111,12 @@ impl Transactions {
         for number in self.proven.drain() {
             let Setbacks {
                 suspects,
-                shapes,
+                tried,
                 rejects,
                 ..
             } = &*self.tenure.setbacks;
             lock(suspects).remove(&touched[&number].layout.place);
-            lock(shapes).clear();
+            lock(tried).clear();
             lock(rejects).clear();
         }
         Ok(())
@@ -193,8 +193,18 @@ impl Transactions {
             let is_record = table.takes_records
                 && (failure.clash || failure.error.kind() == ErrorKind::BadRecord);
             let is_last_try = *care == Care::InOrder || table.layout.valid_to.is_some();
-            if let Some(row) = row.filter(|_| is_record && is_last_try) {
-                return Err(self.reject(table, row, failure));
+            let is_it = |change: &&Change<'_>| {
+                row.is_some_and(|row| {
+                    [change.new, change.old]
+                        .iter()
+                        .any(|own| std::ptr::eq(own.0, row.0))
+                })
+            };
+            if is_record
+                && is_last_try
+                && let Some(change) = changes.iter().find(is_it)
+            {
+                return Err(self.reject(table, change.head.serial, failure));
             }
             if is_last_try || !(failure.clash || is_record) {
                 return Err(self.blame(&[table], failure.error));
@@ -257,7 +267,7 @@ impl Transactions {
     }
 
     /// Has the next attempt's encoder refuse the row.
-    fn reject(&self, table: &Bound, row: Row<'_>, failure: Failure) -> Error {
+    fn reject(&self, table: &Bound, serial: u64, failure: Failure) -> Error {
         let (
             Setbacks {
                 unsorted, rejects, ..
@@ -271,9 +281,10 @@ impl Transactions {
         let error = failure
             .error
             .during(format_args!("{place} refuses it"))
+            .help("alter the table or its types, so that it takes the row")
             .with_kind(ErrorKind::BadRecord);
         let mut rejects = lock(rejects);
-        match rejects.insert((place.clone(), row.0.to_vec()), error.clone()) {
+        match rejects.insert(serial, error.clone()) {
             None => Error::look_again(format!("{} rows are refused", rejects.len())),
             Some(_) => error,
         }

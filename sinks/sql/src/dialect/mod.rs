@@ -198,7 +198,8 @@ pub trait Session: Send {
     /// Readies a table some of whose [parts](rowtide_model::design::Design::parts) the source has
     /// lost, inside a transaction: they give up their names. Says whether no later row can land in
     /// one of them, so that `Alteration::Native` can take off just their rows once the stream is there.
-    async fn can_shed(&mut self, _table: &TablePlan) -> Result<bool> {
+    /// It must find as many as are `lost`: one that the source has made anew looks like the old one.
+    async fn can_shed(&mut self, _table: &TablePlan, _lost: usize) -> Result<bool> {
         Ok(false)
     }
 

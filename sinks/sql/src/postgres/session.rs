@@ -337,9 +337,9 @@ impl Session for PostgresSession {
             .await
     }
 
-    async fn can_shed(&mut self, table: &TablePlan) -> Result<bool> {
+    async fn can_shed(&mut self, table: &TablePlan, lost: usize) -> Result<bool> {
         self.catalog
-            .can_shed(&self.dialect, &mut self.connection, table)
+            .can_shed(&self.dialect, &mut self.connection, table, lost)
             .await
     }
 

@@ -7,9 +7,10 @@ use std::time::Duration;
 use rowtide_model::sink::{Stage, Target};
 use rowtide_model::{Basis, Error, Finding, Name, Result, lock};
 
+use super::align::{has_index, has_other_key, index_in_target};
 use super::claim::Claim;
 use super::columns::{self, pair};
-use super::prepare::{collision, has_index, index_in_target};
+use super::prepare::collision;
 use super::wanted::{Tense, Wanted, history_fields, table_of};
 use super::{Schema, fittings};
 use crate::apply::{Bound, Counter, Ties};
@@ -65,8 +66,14 @@ impl Schema {
                 || claim.own_key.is_empty()
                 || target.stage == Stage::Streaming);
         let is_copied = matches!(target.stage, Stage::Awaiting | Stage::Refreshing);
+        let loses_key =
+            index.is_empty() && table.design.is_none() && has_other_key(&wanted, &claim);
         let is_recorded = claim.columns.len() == self.claims[&place].columns.len();
-        if !changes.alterations.is_empty() || !is_recorded || (lacks_index && !is_copied) {
+        if !changes.alterations.is_empty()
+            || !is_recorded
+            || (lacks_index && !is_copied)
+            || loses_key
+        {
             return Err(self.set_aside(target));
         }
         Finding::refuse_blockers(&existing.obstacles)?;
@@ -108,7 +115,7 @@ impl Schema {
             table: bound,
             inputs,
             checks_nulls: claim.id.is_none(),
-            fills_nulls: table.basis == Basis::Inferred,
+            fills_nulls: table.basis == Basis::Flat,
         })
     }
 
@@ -125,7 +132,7 @@ impl Schema {
 
     /// Leaves the DDL that the shape needs to the next attempt.
     fn set_aside(&self, target: &Target) -> Error {
-        let mut shapes = lock(&self.tenure.setbacks.shapes);
+        let mut shapes = lock(&self.tenure.setbacks.tried);
         let why = format!("the table for {} must be altered", target.topic);
         if shapes
             .iter()
@@ -138,6 +145,7 @@ impl Schema {
             .help("they may differ in their keys; start after the change, into an empty table");
         }
         shapes.push(target.clone());
+        lock(&self.tenure.setbacks.shapes).push(target.clone());
         Error::look_again(why)
     }
 

@@ -46,6 +46,9 @@ pub struct Kept {
     pub name: Name,
     /// Its names in the source, the present one last. Empty once another column has taken that.
     pub names: Vec<Name>,
+    /// When it got the present one. An earlier name in a later record is another column's.
+    #[serde(default)]
+    pub renamed_ms: i64,
     pub id: Option<u32>,
     /// The source's name for its type.
     pub native: Option<Name>,

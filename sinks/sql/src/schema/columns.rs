@@ -1,7 +1,7 @@
 //! Works out which columns to add, rename and widen, so that a table takes the rows of a shape and
 //! still those of the shapes before it.
 
-use rowtide_model::{Basis, Name, Result};
+use rowtide_model::{Basis, Name, Op, Result};
 
 use super::claim::{Claim, Kept};
 use super::wanted::{Wanted, Wish};
@@ -26,20 +26,22 @@ impl Existing {
 }
 
 /// Whether a field is the column that we keep.
-type Likeness = fn(&Wish, &Kept) -> bool;
+type Likeness<'a> = &'a dyn Fn(&Wish, &Kept) -> bool;
 
 /// For each input, its place among the claim's columns.
 pub fn pair(wanted: &Wanted, claim: &Claim) -> Vec<Option<usize>> {
+    let is_older =
+        |kept: &Kept| wanted.plan.source.design.is_some() || wanted.seen_ms <= kept.renamed_ms;
     let by_id: [Likeness; 2] = [
-        |wish, kept| kept.id.is_some() && kept.id == wish.id,
-        |wish, kept| {
+        &|wish, kept| kept.id.is_some() && kept.id == wish.id,
+        &|wish, kept| {
             kept.id.is_none() && !kept.passing && kept.names.last() == Some(&wish.field.name)
         },
     ];
     let by_name: [Likeness; 3] = [
-        |wish, kept| kept.names.last() == Some(&wish.field.name),
-        |wish, kept| kept.names.contains(&wish.field.name),
-        |wish, kept| {
+        &|wish, kept| kept.names.last() == Some(&wish.field.name),
+        &|wish, kept| is_older(kept) && kept.names.contains(&wish.field.name),
+        &|wish, kept| {
             kept.names
                 .iter()
                 .any(|name| wish.field.former_names.contains(name))
@@ -81,6 +83,11 @@ pub async fn align(
             claim.rename(&name, &wish.field.name);
         }
     }
+    let shows_all_columns = match wanted.plan.source.basis {
+        Basis::Declared => true,
+        Basis::Inferred => matches!(wanted.op, Some(Op::Read | Op::Create)),
+        Basis::Flat | Basis::Guessed => false,
+    };
     let mut found = Vec::from_iter(claim.columns.iter().map(|kept| existing.column(&kept.name)));
     for (place, kept) in claim
         .columns
@@ -91,9 +98,7 @@ pub async fn align(
         // A record may lack a column because it is older, so only a design says that one has gone.
         let is_gone = wanted.design.is_some() && !kept.retired;
         let is_in_the_way = |column: &Column| {
-            column.demands_value
-                && wanted.plan.source.design.is_none()
-                && wanted.plan.source.basis == Basis::Declared
+            column.demands_value && wanted.plan.source.design.is_none() && shows_all_columns
         };
         if found[place].is_some_and(|column| is_gone || is_in_the_way(column)) {
             changes
@@ -124,6 +129,9 @@ pub async fn align(
                 };
                 existing.columns.iter().filter(is_free).find(is_meant)
             });
+            if wish.is_untyped && theirs.is_none() {
+                continue;
+            }
             changes.lacks_values |= theirs.is_some() && wish.older_rows.is_some();
             let name = theirs.map_or(&plan.name, |column| &column.name).clone();
             place = claim.columns.len();
@@ -134,6 +142,9 @@ pub async fn align(
                 ..Kept::default()
             });
             found.push(theirs);
+        }
+        if wish.is_untyped {
+            continue;
         }
         let kept = &mut claim.columns[place];
         let is_known_type = wanted.design.is_none()
@@ -244,10 +255,12 @@ fn rename(
         };
         // A mirror's names change with its design alone, and never back for an old record's sake.
         let is_news = wanted.design.is_some()
-            || (wanted.plan.source.design.is_none() && !kept.names.contains(name));
+            || (wanted.plan.source.design.is_none()
+                && wanted.seen_ms >= kept.renamed_ms + i64::from(kept.names.contains(name)));
         if is_news && kept.names.last() != Some(name) {
             kept.names.retain(|other| other != name);
             kept.names.push(name.clone());
+            kept.renamed_ms = wanted.seen_ms;
             if kept.name != *name && existing.column(&kept.name).is_some() {
                 renames.extend(place.map(|place| (place, name)));
                 needed.push(name);

@@ -5,6 +5,7 @@
 //! from before have passed. DDL on a table never runs beside a writer that may have locked it: a
 //! shape that needs some is set aside for the next attempt's `prepare`.
 
+mod align;
 mod bind;
 mod claim;
 mod columns;

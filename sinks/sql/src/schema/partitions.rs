@@ -13,8 +13,15 @@ use super::{Schema, Work};
 use crate::dialect::{Alteration, Place};
 
 impl Claim {
+    fn lost_parts(&self, design: &Design) -> usize {
+        self.parts
+            .iter()
+            .filter(|part| !design.parts.contains(part))
+            .count()
+    }
+
     pub(super) fn has_lost_parts(&self, design: &Design) -> bool {
-        self.parts.iter().any(|part| !design.parts.contains(part))
+        self.lost_parts(design) > 0
     }
 }
 
@@ -42,7 +49,7 @@ impl Schema {
         self.begin().await?;
         let answer = self
             .session
-            .can_shed(&wanted.plan)
+            .can_shed(&wanted.plan, claim.lost_parts(design))
             .await
             .during(|| format!("cannot alter {place}"));
         self.end(answer.clone().map(drop), Vec::new()).await?;

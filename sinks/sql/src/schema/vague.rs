@@ -22,7 +22,7 @@ pub fn is_vague(target: &Target) -> bool {
                     .shape
                     .table
                     .as_ref()
-                    .is_some_and(|table| table.basis == Basis::Inferred)
+                    .is_some_and(|table| table.basis.is_inferred())
         })
 }
 

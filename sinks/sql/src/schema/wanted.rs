@@ -5,7 +5,9 @@ use std::sync::Arc;
 
 use rowtide_model::design::{Design, Fitting, FittingKind, Literal, PARTITION_SLOT};
 use rowtide_model::sink::Target;
-use rowtide_model::{Context, Error, Field, Name, Result, Schema, Table, TableName, Type, Width};
+use rowtide_model::{
+    Context, Error, Field, Name, Op, Result, Schema, Table, TableName, Type, Width, now_ms,
+};
 
 use crate::WriteMode;
 use crate::dialect::{ColumnPlan, ColumnWish, Fitted, Place, Session, TablePlan};
@@ -25,6 +27,10 @@ pub struct Wanted {
     /// Set for [`Tense::Today`] in a mirror. Columns are then known by their ids, not their names.
     pub design: Option<Arc<Design>>,
     pub fittings: Vec<Fitted>,
+    /// When the source had this shape, in milliseconds since 1970.
+    pub seen_ms: i64,
+    /// What the first record of this shape does.
+    pub op: Option<Op>,
 }
 
 pub struct Wish {
@@ -33,6 +39,8 @@ pub struct Wish {
     pub older_rows: Option<Literal>,
     pub chosen: Option<String>,
     pub key_width: Option<usize>,
+    /// Whether it has only been null. It fills a column that is there, and cannot make or alter one.
+    pub is_untyped: bool,
 }
 
 /// The table of a target, and the fields of its rows.
@@ -128,11 +136,12 @@ impl Wanted {
             key: key.map(|field| field.name.clone()).collect(),
             history: tenure.config.mode == WriteMode::History,
         };
-        if let Some(name) = plan
-            .key
-            .iter()
-            .find(|name| fields.iter().all(|field| field.name != **name))
-        {
+        let is_untyped = |field: &Field| table.basis.is_inferred() && field.schema.ty == Type::Any;
+        if let Some(name) = plan.key.iter().find(|name| {
+            fields
+                .iter()
+                .all(|field| field.name != **name || is_untyped(field))
+        }) {
             return Err(Error::bad_record(format!(
                 "the key of {} has a field {name}, and its rows do not",
                 table.name
@@ -199,6 +208,7 @@ impl Wanted {
                 older_rows: unaltered.and_then(|column| column.older_rows.clone()),
                 chosen: chosen.map(str::to_owned),
                 key_width: wish.key_width,
+                is_untyped: is_untyped(field) && chosen.is_none(),
             });
         }
         inputs.truncate(fields.len());
@@ -207,6 +217,8 @@ impl Wanted {
             inputs,
             design,
             fittings,
+            seen_ms: target.first.map_or_else(now_ms, |first| first.committed_ms),
+            op: target.first.and_then(|first| first.op),
         })
     }
 

@@ -105,4 +105,5 @@ fn pg10_the_rows_of_a_dropped_partitions_range_may_go_to_another() {
     );
     let again = "DROP TABLE low; CREATE TABLE low PARTITION OF t FOR VALUES FROM (0) TO (10); INSERT INTO t VALUES (1, 100)";
     migrate(PARTITIONED, &[again]);
+    migrate(PARTITIONED, &[&format!("DROP TABLE mid; {again}")]);
 }

@@ -174,11 +174,16 @@ pub fn survives_a_kill_between_commit_and_acknowledgement<S: Acknowledges, K: Si
     let mut trial = Trial::<S, K>::new(binary, FEW);
     wait_until("a kill to come before the acknowledgement", || {
         let mut running = trial.stream();
+        // Logging in would time out over the slow link, so the stream must be connected before.
+        trial.write(20);
+        let probe = &trial.probe;
+        probe.wait_until(&mut running, "a commit", || probe.changes() >= 20);
         trial.source.link().delay(Duration::from_millis(500));
         trial.write(20);
         let position = trial.source.write_elsewhere();
         let probe = &trial.probe;
-        probe.wait_until(&mut running, "the commit", || probe.changes() >= 20);
+        probe.wait_until(&mut running, "the commit", || probe.changes() >= 40);
+
         trial.source.link().half_open();
         trial.kill(running);
         trial.source.link().cut();

@@ -49,6 +49,7 @@ impl Catalog {
         dialect: &dyn Dialect,
         connection: &mut Connection,
         table: &TablePlan,
+        expected: usize,
     ) -> Result<bool> {
         let mut work = Work::new(self, dialect, connection, table).await?;
         if !work.is_partitioned_alike().await? {
@@ -68,7 +69,7 @@ impl Catalog {
         // A default partition would get the rows that a lost one still takes here.
         let is_in_place =
             |new: &Partition| new.bound != "DEFAULT" && present.iter().any(|old| old.is(new));
-        Ok(!lost.is_empty() && wanted.iter().all(is_in_place))
+        Ok(lost.len() == expected && wanted.iter().all(is_in_place))
     }
 }
 
