@@ -47,6 +47,9 @@ pub struct Origin {
     /// Whether the source knows that the row is deleted or moved later on. A sink that lacks the row
     /// may then ignore an update that has absent values.
     pub superseded: bool,
+    /// Whether it is a foreign key's action that the source did not log. It then stands for every
+    /// row that has the values present in `before`. Only a sink with tables is sent one.
+    pub cascade: bool,
     /// Tells it from the other records that are read from topics, also when it is read again.
     pub serial: u64,
     /// Whether it is from a topic with one partition, where order holds across keys too.

@@ -31,6 +31,15 @@ pub struct Capabilities {
     /// added column without a copy.
     pub mirrors: bool,
     pub appetite: Option<Appetite>,
+    pub refuses: Refusals,
+}
+
+/// Values that would stop the pipeline, which a source's check can look for beforehand.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Refusals {
+    /// A date that no calendar has, such as `0000-00-00`, or a time outside a day.
+    pub odd_times: bool,
+    pub nul_in_text: bool,
 }
 
 /// For a sink that takes a backlog fastest in large, uneven bites.

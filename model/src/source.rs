@@ -8,6 +8,7 @@ use tokio::sync::watch;
 use tokio_util::sync::CancellationToken;
 
 use crate::design::Counter;
+use crate::sink::Refusals;
 use crate::{
     Checkpoint, Entries, Envelope, Finding, Position, Record, Result, TableFilter, TableName,
     async_trait,
@@ -29,6 +30,9 @@ pub struct Demand {
     pub mirrored: bool,
     /// Whether the sink keeps rows in [tables](crate::sink::Capabilities::tables).
     pub into_tables: bool,
+    pub refuses: Refusals,
+    /// Whether a check may take long, as to read every row.
+    pub thorough: bool,
 }
 
 /// Tells a database from others, under any host name or password.

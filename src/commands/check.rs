@@ -1,5 +1,6 @@
 //! `rowtide check`: every finding of source and sink at once.
 
+use rowtide_model::source::Demand;
 use rowtide_model::{Error, Finding, Result, Severity};
 use rowtide_runtime::derive_name;
 
@@ -17,7 +18,11 @@ pub async fn check(plan: Plan, fix: bool) -> Result<()> {
             let derived = derive_name(&*source, &*sink).await;
             spec.name = derived.unwrap_or_else(|_| "unnamed".to_owned());
         }
-        source.check(&spec.demand()).await
+        let demand = Demand {
+            thorough: true,
+            ..spec.demand()
+        };
+        source.check(&demand).await
     };
     let (of_source, of_sink) = tokio::join!(of_source, sink.check());
     let mut findings = [or_blocker(of_source, "source"), or_blocker(of_sink, "sink")].concat();

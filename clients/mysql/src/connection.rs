@@ -93,6 +93,24 @@ impl Connection {
         self.server
     }
 
+    /// For what only the driver can do. Pass its errors through [`from_driver`].
+    pub fn driver(&mut self) -> &mut Conn {
+        &mut self.conn
+    }
+
+    pub fn into_driver(self) -> Conn {
+        self.conn
+    }
+
+    /// Tells this server from others, its replicas included.
+    pub async fn server_identity(&mut self) -> Result<String> {
+        let sql = match self.server.is_mariadb {
+            true => "SELECT CONCAT_WS(':', @@hostname, @@port, @@server_id)",
+            false => "SELECT @@server_uuid",
+        };
+        self.row(sql).await.map(|[identity]| identity)
+    }
+
     pub async fn in_transaction(&mut self) -> Result<bool> {
         // An error, which may have been the last answer, says nothing of the session's state.
         self.conn.ping().await.map_err(from_driver)?;

@@ -2,11 +2,12 @@
 
 mod address;
 mod connection;
+pub mod definition;
 mod errors;
 mod quote;
 mod tls;
 
 pub use address::Address;
 pub use connection::{Connection, Rows, Server};
-pub use errors::{is_clash, number};
+pub use errors::{from_driver, is_clash, number};
 pub use quote::{quote_ident, quote_literal, write_literal};

@@ -103,6 +103,8 @@ impl Spec {
             consent: self.consent,
             mirrored: self.sink.capabilities().mirrors,
             into_tables: self.sink.capabilities().tables,
+            refuses: self.sink.capabilities().refuses,
+            thorough: false,
         }
     }
 }

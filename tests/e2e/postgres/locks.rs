@@ -112,6 +112,8 @@ fn an_error_of_the_sink_is_not_taken_for_a_migration_of_the_source() {
         consent: false,
         mirrored: false,
         into_tables: false,
+        refuses: Default::default(),
+        thorough: false,
     };
     let resume = Resume {
         checkpoint: &Default::default(),

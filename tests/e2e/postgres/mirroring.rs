@@ -50,6 +50,8 @@ impl<'a> Reading<'a> {
             consent: false,
             mirrored: true,
             into_tables: true,
+            refuses: Default::default(),
+            thorough: false,
         };
         let resume = Resume {
             checkpoint: &checkpoint,

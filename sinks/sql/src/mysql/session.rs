@@ -88,14 +88,6 @@ impl MysqlSession {
             .map(|[comment]| comment))
     }
 
-    async fn server_identity(&mut self) -> Result<String> {
-        let sql = match self.server().is_mariadb {
-            true => "SELECT CONCAT_WS(':', @@hostname, @@port, @@server_id)",
-            false => "SELECT @@server_uuid",
-        };
-        self.connection.row(sql).await.map(|[identity]| identity)
-    }
-
     async fn obstacles(&mut self, table: &Catalog) -> Result<Vec<Finding>> {
         let (name, quoted) = (&table.name, quote_ident(&table.name));
         let Some(engine) = &table.engine else {
@@ -182,7 +174,7 @@ impl Session for MysqlSession {
             .filter(|comment| !comment.is_empty())
         {
             Some(server) => server,
-            None => self.server_identity().await?,
+            None => self.connection.server_identity().await?,
         };
         Ok(format!("{server}/{}", self.dialect.address.database()))
     }
@@ -238,7 +230,7 @@ impl Session for MysqlSession {
         } else if create {
             let (collation, server) = (
                 exact_collation(self.server()),
-                self.server_identity().await?,
+                self.connection.server_identity().await?,
             );
             let statement = format!(
                 "CREATE TABLE IF NOT EXISTS {STATE_TABLE} (

@@ -1,0 +1,1 @@
+//! Reads a server's binlog as whole, committed transactions.

@@ -1,0 +1,5 @@
+//! Captures MySQL and MariaDB through the binlog.
+
+mod config;
+
+pub use config::Config;

@@ -1,0 +1,1 @@
+//! MySQL's values, the same from the binlog and from a query.
