@@ -292,11 +292,12 @@ pub(super) fn index_in_target(wanted: &Wanted, claim: &Claim) -> Vec<Name> {
     wanted.index().into_iter().map(in_target).collect()
 }
 
-/// Whether the key that we made is not the shape's. A record may just lack its key, but a copied row
+/// Whether the key that we made is not the shape's. A record may just lack its key, but a copied one
 /// that does is of a table that has none.
 pub(super) fn has_other_key(wanted: &Wanted, claim: &Claim) -> bool {
     let index = index_in_target(wanted, claim);
-    let tells = !index.is_empty() || wanted.design.is_some() || wanted.op == Some(Op::Read);
+    let is_copied = wanted.copied || wanted.op == Some(Op::Read);
+    let tells = !index.is_empty() || wanted.design.is_some() || is_copied;
     tells && !claim.own_key.is_empty() && !same_columns(&claim.own_key, &index)
 }
 

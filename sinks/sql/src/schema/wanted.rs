@@ -31,6 +31,8 @@ pub struct Wanted {
     pub seen_ms: i64,
     /// What the first record of this shape does.
     pub op: Option<Op>,
+    /// Whether that record belongs to a copy, which also its truncate does.
+    pub copied: bool,
 }
 
 pub struct Wish {
@@ -219,6 +221,7 @@ impl Wanted {
             fittings,
             seen_ms: target.first.map_or_else(now_ms, |first| first.committed_ms),
             op: target.first.and_then(|first| first.op),
+            copied: target.first.is_some_and(|first| first.copied),
         })
     }
 
