@@ -7,6 +7,7 @@ mod debezium;
 mod kafka;
 mod kafka_source;
 mod kit;
+mod mysql;
 mod postgres;
 mod runtime;
 mod sql;

@@ -10,7 +10,7 @@ use std::process::{Command, ExitCode};
 
 use anyhow::{Context, Result};
 use rowtide_servers::command::{cargo, run};
-use rowtide_servers::{Kafka, Postgres};
+use rowtide_servers::{Flavor, Kafka, MysqlOptions, Postgres};
 
 const USAGE: &str = "\
 usage: cargo xtask COMMAND
@@ -22,7 +22,7 @@ usage: cargo xtask COMMAND
   bless [FILTER]    regenerate snapshots and docs; read the diff
   bench [ARGS]      measure Rowtide beside Debezium and the databases' own tools;
                     `cargo xtask bench --help` lists the scenarios
-  servers           start a Postgres and a Kafka, until Ctrl-C
+  servers           start Postgres, Kafka, MySQL and MariaDB, until Ctrl-C
 
 Servers are installed on first use. ROWTIDE_CACHE chooses the folder.";
 
@@ -94,6 +94,12 @@ fn servers() -> Result<()> {
     let kafka = Kafka::options().without_optimiser().start()?;
     println!("export ROWTIDE_TEST_POSTGRES={}", postgres.url());
     println!("export ROWTIDE_TEST_KAFKA={}", kafka.url());
+    let mut mysqls = Vec::new();
+    for flavor in Flavor::ALL {
+        let server = MysqlOptions::shared(flavor).start()?;
+        println!("export {}={}", flavor.variable(), server.url());
+        mysqls.push(server);
+    }
     println!("# psql: {}", postgres.bin_dir().join("psql").display());
     println!("# With these variables set, the tests use these servers. Ctrl-C removes them.");
     loop {

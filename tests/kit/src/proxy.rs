@@ -26,6 +26,7 @@ struct Network {
 
 #[derive(Default)]
 struct State {
+    server: u16,
     links: Vec<Arc<Link>>,
     delay: Duration,
     stalled: bool,
@@ -49,8 +50,9 @@ impl Proxy {
     pub fn between(port: u16, server: u16) -> Self {
         let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, port)).expect("cannot listen");
         let network = Arc::<Network>::default();
+        network.state().server = server;
         let accepting = Arc::clone(&network);
-        thread::spawn(move || accepting.accept(&listener, server));
+        thread::spawn(move || accepting.accept(&listener));
         Self { port, network }
     }
 
@@ -63,6 +65,12 @@ impl Proxy {
         for link in self.network.state().links.drain(..) {
             link.close();
         }
+    }
+
+    /// Cuts, and sends new connections to another server: a failover.
+    pub fn redirect(&self, server: u16) {
+        self.network.state().server = server;
+        self.cut();
     }
 
     /// Cuts, and hangs up on new connections until [`resume`](Self::resume): an outage.
@@ -112,7 +120,7 @@ impl Network {
         self.state.lock().expect("nothing panics under this lock")
     }
 
-    fn accept(self: Arc<Self>, listener: &TcpListener, server: u16) {
+    fn accept(self: Arc<Self>, listener: &TcpListener) {
         for client in listener.incoming().flatten() {
             let mut state = self.state();
             if state.closed {
@@ -121,7 +129,7 @@ impl Network {
             if state.refusing {
                 continue;
             }
-            let Ok(server) = TcpStream::connect((Ipv4Addr::LOCALHOST, server)) else {
+            let Ok(server) = TcpStream::connect((Ipv4Addr::LOCALHOST, state.server)) else {
                 continue;
             };
             let link = Arc::new(Link {

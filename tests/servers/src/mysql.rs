@@ -26,7 +26,21 @@ pub enum Flavor {
     Mariadb,
 }
 
+impl Flavor {
+    pub const ALL: [Self; 3] = [Self::Mysql9, Self::Mysql8, Self::Mariadb];
+
+    /// The variable that points the tests at a server that runs already.
+    pub fn variable(self) -> &'static str {
+        match self {
+            Self::Mysql9 => "ROWTIDE_TEST_MYSQL",
+            Self::Mysql8 => "ROWTIDE_TEST_MYSQL8",
+            Self::Mariadb => "ROWTIDE_TEST_MARIADB",
+        }
+    }
+}
+
 /// How to start a [`Mysql`].
+#[derive(Clone)]
 #[must_use]
 pub struct MysqlOptions {
     flavor: Flavor,
@@ -53,57 +67,114 @@ impl MysqlOptions {
             .setting("innodb-flush-method", "nosync")
     }
 
-    pub fn start(self) -> Result<Mysql> {
-        let (folder, port) = (Folder::new("mysql")?, free_port());
-        let command = |program: &Path| {
-            let mut command = Command::new(program);
-            command
-                .current_dir(folder.path())
-                .env_clear()
-                .env("PATH", "/usr/bin:/bin");
-            // Servers that share a folder for temporary tables remove each other's.
-            command.env("TMPDIR", folder.path()).arg("--no-defaults");
-            command.arg(format!("--datadir={}", folder.join("data").display()));
-            command.args(geteuid().is_root().then_some("--user=root"));
-            command
-        };
-        let (bin, mut server) = if self.flavor == Flavor::Mariadb {
-            install_mariadb()?;
-            let [server, installer, _] = MARIADB_PROGRAMS.map(Path::new);
-            output(
-                command(installer)
-                    .args(["--auth-root-authentication-method=normal", "--skip-test-db"]),
-            )?;
-            ("/usr/bin".into(), command(server))
-        } else {
-            let version = if self.flavor == Flavor::Mysql8 {
-                "8.0.33"
-            } else {
-                "9.6.0"
-            };
-            let specs = [
-                &*format!("mysql-server=={version}"),
-                &format!("mysql-client=={version}"),
-            ];
-            let bin = conda::environment(&format!("mysql-{version}"), &specs)?.join("bin");
-            output(command(&bin.join("mysqld")).arg("--initialize-insecure"))?;
-            let mut server = command(&bin.join("mysqld"));
-            server.arg("--mysqlx=0");
-            (bin, server)
-        };
-        server.args(["--bind-address=127.0.0.1", "--max-connections=400"]);
-        server.arg(format!("--port={port}"));
-        server.arg(format!("--socket={}", folder.join("socket").display()));
-        server.args(self.settings);
-        let ready = |log: &str| log.contains("ready for connections");
-        let _process = Process::serve(&mut server, Signal::SIGKILL, &folder.join("log"), ready)?;
-        Ok(Mysql {
-            _process,
-            folder,
-            bin,
-            port,
-        })
+    /// Turns off what only costs a short test time and memory.
+    pub fn small(self) -> Self {
+        self.without_fsync()
+            .setting("performance-schema", "0")
+            .setting("innodb-buffer-pool-size", "32M")
+            .setting("innodb-buffer-pool-load-at-startup", "0")
     }
+
+    /// Logs rows, as MySQL does by default and MariaDB does not.
+    pub fn with_binlog(self) -> Self {
+        match self.flavor {
+            Flavor::Mariadb => self
+                .setting("log-bin", "binlog")
+                .setting("binlog-format", "ROW"),
+            _ => self,
+        }
+    }
+
+    /// MariaDB always has them.
+    pub fn with_gtids(self) -> Self {
+        match self.flavor {
+            Flavor::Mariadb => self,
+            _ => self
+                .setting("gtid-mode", "ON")
+                .setting("enforce-gtid-consistency", "ON"),
+        }
+    }
+
+    /// The server that the tests share: MySQL 9 on its defaults, 8.0 with GTIDs, MariaDB with a binlog.
+    pub fn shared(flavor: Flavor) -> Self {
+        let options = Mysql::options().flavor(flavor).without_fsync();
+        match flavor {
+            Flavor::Mysql8 => options.with_gtids(),
+            _ => options.with_binlog(),
+        }
+    }
+
+    pub fn start(self) -> Result<Mysql> {
+        let (bin, program) = install(self.flavor)?;
+        let folder = Folder::new("mysql")?;
+        let mut copy = Command::new("cp");
+        copy.arg("-R").arg(self.empty_data(&program)?);
+        output(copy.arg(folder.join("data")))?;
+        let mut server = Mysql {
+            process: None,
+            folder,
+            options: self,
+            program,
+            bin,
+            port: free_port(),
+        };
+        server.start().map(|()| server)
+    }
+
+    /// A new server's data folder, from the cache: making one takes longer than most tests.
+    fn empty_data(&self, server: &Path) -> Result<PathBuf> {
+        // MySQL fixes this one setting when it makes the folder.
+        let case = (self.settings.iter()).rfind(|it| it.starts_with("--lower-case-table-names="));
+        let suffix = case.map_or("", |setting| &setting[1..]);
+        let name = format!("{:?}-data{suffix}", self.flavor).to_lowercase();
+        let recipe = output(Command::new(server).args(["--no-defaults", "--version"]))?;
+        let entry = cache::entry(&name, &recipe, |folder| {
+            if self.flavor == Flavor::Mariadb {
+                let mut installer = command(Path::new(MARIADB_PROGRAMS[1]), folder);
+                installer.args(["--auth-root-authentication-method=normal", "--skip-test-db"]);
+                return output(installer.arg("--innodb-log-file-size=16M")).map(drop);
+            }
+            let mut installer = command(server, folder);
+            installer.args(["--initialize-insecure", "--innodb-doublewrite=0"]);
+            output(installer.arg("--innodb-redo-log-capacity=16M").args(case))?;
+            // Each copy then makes up a `server_uuid` of its own.
+            Ok(std::fs::remove_file(folder.join("data/auto.cnf"))?)
+        });
+        Ok(entry?.join("data"))
+    }
+}
+
+/// A server program that keeps everything in `folder`.
+fn command(program: &Path, folder: &Path) -> Command {
+    let mut command = Command::new(program);
+    command
+        .current_dir(folder)
+        .env_clear()
+        .env("PATH", "/usr/bin:/bin");
+    // Servers that share a folder for temporary tables remove each other's.
+    command.env("TMPDIR", folder).arg("--no-defaults");
+    command.arg(format!("--datadir={}", folder.join("data").display()));
+    command.args(geteuid().is_root().then_some("--user=root"));
+    command
+}
+
+/// The folder of the clients, and the server program.
+fn install(flavor: Flavor) -> Result<(PathBuf, PathBuf)> {
+    let version = match flavor {
+        Flavor::Mysql9 => "9.6.0",
+        Flavor::Mysql8 => "8.0.33",
+        Flavor::Mariadb => {
+            install_mariadb()?;
+            return Ok(("/usr/bin".into(), MARIADB_PROGRAMS[0].into()));
+        }
+    };
+    let specs = [
+        &*format!("mysql-server=={version}"),
+        &format!("mysql-client=={version}"),
+    ];
+    let bin = conda::environment(&format!("mysql-{version}"), &specs)?.join("bin");
+    let program = bin.join("mysqld");
+    Ok((bin, program))
 }
 
 fn install_mariadb() -> Result<()> {
@@ -135,8 +206,10 @@ fn install_mariadb() -> Result<()> {
 
 /// A MySQL or MariaDB server on loopback.
 pub struct Mysql {
-    _process: Process,
+    process: Option<Process>,
     folder: Folder,
+    options: MysqlOptions,
+    program: PathBuf,
     bin: PathBuf,
     port: u16,
 }
@@ -147,6 +220,76 @@ impl Mysql {
             flavor: Flavor::Mysql9,
             settings: Vec::new(),
         }
+    }
+
+    /// Starts a server that was stopped or killed, on the same port.
+    pub fn start(&mut self) -> Result<()> {
+        let mut server = command(&self.program, self.folder.path());
+        server.args((self.flavor() != Flavor::Mariadb).then_some("--mysqlx=0"));
+        server.args(["--bind-address=127.0.0.1", "--max-connections=400"]);
+        server.arg(format!("--port={}", self.port));
+        server.arg(format!("--socket={}", self.folder.join("socket").display()));
+        server.args(&self.options.settings);
+        let ready = |log: &str| log.contains("ready for connections");
+        let log = self.folder.join("log");
+        self.process = Some(Process::serve(&mut server, Signal::SIGKILL, &log, ready)?);
+        Ok(())
+    }
+
+    /// A clean shutdown.
+    pub fn stop(&mut self) -> Result<()> {
+        if let Some(mut process) = self.process.take() {
+            process.stop(Signal::SIGTERM)?;
+        }
+        Ok(())
+    }
+
+    /// A crash.
+    pub fn kill(&mut self) {
+        self.process = None;
+    }
+
+    pub fn restart(&mut self) -> Result<()> {
+        self.stop()?;
+        self.start()
+    }
+
+    /// A server with the same settings that replays this one's whole log and follows it, by GTID
+    /// if this one has them. It logs what it replays. `STOP REPLICA` there promotes it.
+    pub fn replica(&self) -> Result<Self> {
+        let port = self.port;
+        let options = self.options.clone();
+        let has_gtids = options.settings.iter().any(|it| it == "--gtid-mode=ON");
+        // A port is a number that no other server of this run has.
+        let options = options.setting("server-id", &free_port().to_string());
+        let (options, follow) = match self.flavor() {
+            Flavor::Mariadb => (
+                options.setting("log-slave-updates", "1"),
+                format!(
+                    "CHANGE MASTER TO MASTER_HOST = '127.0.0.1', MASTER_PORT = {port},
+                     MASTER_USER = 'root', MASTER_USE_GTID = slave_pos"
+                ),
+            ),
+            _ => (
+                options,
+                format!(
+                    "CHANGE REPLICATION SOURCE TO SOURCE_HOST = '127.0.0.1', SOURCE_PORT = {port},
+                     SOURCE_USER = 'root', SOURCE_AUTO_POSITION = {}",
+                    u8::from(has_gtids)
+                ),
+            ),
+        };
+        let replica = options.start()?;
+        let mut client = replica.tool(match self.flavor() {
+            Flavor::Mariadb => "mariadb",
+            _ => "mysql",
+        });
+        output(client.arg(format!("--execute={follow}; START REPLICA")))?;
+        Ok(replica)
+    }
+
+    pub fn flavor(&self) -> Flavor {
+        self.options.flavor
     }
 
     pub fn port(&self) -> u16 {

@@ -1,0 +1,5 @@
+//! The MySQL source, on MySQL 9, MySQL 8.0 and MariaDB, as a user who may only read and replicate.
+
+mod pipelines;
+
+pub use pipelines::*;
