@@ -44,7 +44,17 @@ pub struct Connection {
 
 impl Connection {
     pub async fn open(address: &Address) -> Result<Self> {
-        let opened = tokio::time::timeout(CONNECT_LIMIT, Self::log_in(address)).await;
+        Self::open_with(address, None).await
+    }
+
+    /// Accepts packets of up to 1 GiB, whatever the server's `max_allowed_packet`.
+    pub async fn open_for_large_packets(address: &Address) -> Result<Self> {
+        Self::open_with(address, Some(1 << 30)).await
+    }
+
+    async fn open_with(address: &Address, longest_packet: Option<usize>) -> Result<Self> {
+        let opened = Self::log_in(address, longest_packet);
+        let opened = tokio::time::timeout(CONNECT_LIMIT, opened).await;
         let opened = opened.unwrap_or_else(|_| Err(Error::transient("the server does not answer")));
         opened.map_err(|mut error| {
             if number(&error) == Some(UNKNOWN_DATABASE) {
@@ -55,7 +65,7 @@ impl Connection {
         })
     }
 
-    async fn log_in(address: &Address) -> Result<Self> {
+    async fn log_in(address: &Address, longest_packet: Option<usize>) -> Result<Self> {
         let plain = OptsBuilder::default()
             .ip_or_hostname(&address.host)
             .tcp_port(address.port)
@@ -63,6 +73,7 @@ impl Connection {
             .pass(address.password.as_ref().map(|secret| secret.expose()))
             .db_name(Some(&address.database))
             .prefer_socket(false)
+            .max_allowed_packet(longest_packet)
             .tcp_keepalive(Some(KEEPALIVE))
             .client_found_rows(true);
         let conn = match Conn::new(plain.clone().ssl_opts(address.tls.options()?)).await {
