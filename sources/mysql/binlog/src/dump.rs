@@ -15,7 +15,7 @@ use rowtide_client_mysql::{Address, Connection, from_driver};
 use rowtide_model::{Error, Result};
 
 use crate::event::{Event, Header, code};
-use crate::{Coordinates, File, Start, damaged, files, gap};
+use crate::{Coordinates, File, Start, damaged, files, gap, identity};
 
 /// After the four bytes that mark a file as a binlog.
 pub(crate) const FIRST_OFFSET: u64 = 4;
@@ -30,7 +30,6 @@ pub(crate) struct Dump {
     stream: CatchUnwind<AssertUnwindSafe<BinlogStream>>,
     early: Option<Result<Event>>,
     timeout: Duration,
-    pub identity: String,
     /// As of the dump's start.
     pub files: Vec<File>,
     /// The start that was asked for, if the dump begins before it.
@@ -38,27 +37,28 @@ pub(crate) struct Dump {
 }
 
 impl Dump {
-    /// `identity` is that of the server which an earlier dump has reached.
+    /// `server` is the identity of the one that must answer.
     pub async fn open(
         address: &Address,
         start: &Start,
-        identity: Option<&str>,
+        server: Option<&str>,
         timeout: Duration,
     ) -> Result<Self> {
         // An event may be larger than max_allowed_packet: an update holds its row twice.
         let connection = Connection::open_for_large_packets(address).await?;
-        let requested = Self::request(connection, start, identity, timeout);
+        let requested = Self::request(connection, start, server, timeout);
         (tokio::time::timeout(timeout, requested).await).map_err(|_| silent(timeout))?
     }
 
     async fn request(
         mut connection: Connection,
         start: &Start,
-        expected: Option<&str>,
+        server: Option<&str>,
         timeout: Duration,
     ) -> Result<Self> {
-        let identity = connection.server_identity().await?;
-        if expected.is_some_and(|expected| expected != identity) {
+        if let Some(server) = server
+            && server != identity(&mut connection).await?
+        {
             return Err(Error::transient("another server answers at the address"));
         }
         connection.execute(SETTINGS).await?;
@@ -94,7 +94,6 @@ impl Dump {
             stream: AssertUnwindSafe(stream.map_err(failure)?).catch_unwind(),
             early: None,
             timeout,
-            identity,
             files,
             skip_to,
         })

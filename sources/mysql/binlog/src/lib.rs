@@ -25,7 +25,7 @@ pub use gtid::{Gtid, Gtids};
 pub use item::{Coordinates, Item, Kind, Rows, Statement, TableMap, Transaction};
 pub use reader::Binlog;
 pub use recorded::read_recorded;
-pub use server::{File, created, end, executed, files};
+pub use server::{File, created, end, executed, files, identity};
 
 /// The code of errors which mean that the log cannot be followed from here, now or later.
 pub const GAP: &str = "gap";
@@ -41,6 +41,8 @@ pub enum Start {
 
 #[derive(Clone, Debug)]
 pub struct Options {
+    /// The [`identity`] of the server that every connection must reach.
+    pub server: String,
     /// Rows of other databases are dropped. Statements are not.
     pub database: Name,
     /// Whether the server's `lower_case_table_names` is other than 0.

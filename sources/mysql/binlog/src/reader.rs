@@ -69,7 +69,7 @@ impl<'a> Reader<'a> {
         options: Options,
         outbox: &'a mut Outbox,
     ) -> Result<Infallible> {
-        let dump = Dump::open(&address, &start, None, options.timeout).await?;
+        let dump = Dump::open(&address, &start, Some(&options.server), options.timeout).await?;
         let purpose = Purpose::Follow(HELD_BYTES);
         let mut assembler = Assembler::new(options.clone(), purpose, dump.skip_to);
         let overlong = dump.files.iter().filter(|file| file.size > u32::MAX.into());
@@ -143,8 +143,8 @@ impl<'a> Reader<'a> {
     }
 
     async fn another_dump(&self, at: Coordinates, purpose: Purpose) -> Result<(Dump, Assembler)> {
-        let (start, identity) = (Start::At(at), Some(&*self.dump.identity));
-        let dump = Dump::open(&self.address, &start, identity, self.options.timeout).await?;
+        let (start, server) = (Start::At(at), Some(&*self.options.server));
+        let dump = Dump::open(&self.address, &start, server, self.options.timeout).await?;
         let assembler = Assembler::new(self.options.clone(), purpose, dump.skip_to);
         Ok((dump, assembler))
     }

@@ -16,6 +16,15 @@ pub struct File {
     pub size: u64,
 }
 
+/// Tells this server's log from that of any other in its replication group.
+pub async fn identity(connection: &mut Connection) -> Result<String> {
+    let sql = match connection.server().is_mariadb {
+        true => "SELECT @@global.server_id",
+        false => "SELECT @@server_uuid",
+    };
+    connection.row(sql).await.map(|[identity]| identity)
+}
+
 /// The files that the server still has, oldest first.
 pub async fn files(connection: &mut Connection) -> Result<Vec<File>> {
     let listed = connection.texts("SHOW BINARY LOGS").await?;
