@@ -3,11 +3,14 @@
 mod address;
 mod connection;
 pub mod definition;
+mod describe;
+pub mod design;
 mod errors;
 mod quote;
 mod tls;
 
 pub use address::Address;
 pub use connection::{Connection, Rows, Server};
+pub use describe::{Described, describe};
 pub use errors::{from_driver, is_clash, number};
 pub use quote::{quote_ident, quote_literal, write_literal};
