@@ -4,7 +4,9 @@
 //! [`sink`] encodes them into batches. The only acknowledgement is a committed [`Checkpoint`],
 //! and it covers everything written before it.
 
+pub mod calendar;
 mod checkpoint;
+pub mod decimal;
 pub mod design;
 mod envelope;
 mod error;

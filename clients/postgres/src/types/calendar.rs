@@ -1,13 +1,9 @@
 //! Dates and times in the fixed forms of `DateStyle = ISO`, for the years 1 to 9999.
 
 use rowtide_model::Value;
+use rowtide_model::calendar::{MICROS_PER_DAY, days};
 
 use super::{decoder::verbatim, number::digits};
-
-const MICROS_PER_DAY: i64 = 86_400_000_000;
-const DAYS_FROM_YEAR_1_TO_1970: i32 = 719_162;
-/// In a common year. The last entry ends December.
-const DAYS_BEFORE_MONTH: [u32; 13] = [0, 31, 59, 90, 120, 151, 181, 212, 243, 273, 304, 334, 365];
 
 #[inline]
 fn pair(tens: u8, ones: u8) -> Option<u32> {
@@ -22,15 +18,7 @@ pub fn date(text: &[u8]) -> Option<i32> {
         return None;
     };
     let year = pair(c0, c1)? * 100 + pair(y0, y1)?;
-    let past_years = year.checked_sub(1)?;
-    let month = pair(m0, m1)?.checked_sub(1)? as usize;
-    let is_leap = year.is_multiple_of(4) && (!year.is_multiple_of(100) || year.is_multiple_of(400));
-    let start =
-        |month: usize| Some(DAYS_BEFORE_MONTH.get(month)? + u32::from(is_leap && month >= 2));
-    let day_of_year = start(month)? + pair(d0, d1)?.checked_sub(1)?;
-    let leap_days = past_years / 4 - past_years / 100 + past_years / 400;
-    let days = past_years * 365 + leap_days + day_of_year;
-    (day_of_year < start(month + 1)?).then_some(days as i32 - DAYS_FROM_YEAR_1_TO_1970)
+    days(year, pair(m0, m1)?, pair(d0, d1)?)
 }
 
 /// Microseconds since midnight.

@@ -1,0 +1,62 @@
+//! Why a value could not be read. A fault is one byte, and becomes an error only at the row's end.
+
+use rowtide_client_mysql::quote_ident;
+use rowtide_model::Error;
+
+const PASS_OVER: &str = "or pass over such rows with errors.tolerance=all";
+
+pub(crate) type Decoded<T> = Result<T, Fault>;
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) enum Fault {
+    /// No server writes such bytes, so nothing that follows them can be trusted.
+    Malformed,
+    NotBoolean,
+    NoUnicode,
+    /// The log has a change to a JSON document, but not the document.
+    NoDocument,
+}
+
+impl Fault {
+    #[cold]
+    pub fn in_column(self, name: &str) -> Error {
+        let column = quote_ident(name);
+        match self {
+            Self::Malformed => Error::stop(format!(
+                "the server's bytes for column {column} are no value of its type"
+            ))
+            .help("copy the table again with `rowtide recopy`"),
+            Self::NotBoolean => Error::bad_record(format!(
+                "column {column} is mapped to boolean, but holds a number other than 0 or 1"
+            ))
+            .help(format!(
+                "keep it an integer with --set column.map.{name}=none"
+            )),
+            Self::NoUnicode => Error::bad_record(format!(
+                "column {column} holds bytes that have no Unicode form in its character set"
+            ))
+            .help(format!(
+                "correct the row or the column's character set and run `rowtide recopy`, {PASS_OVER}"
+            )),
+            Self::NoDocument => Error::bad_record(format!(
+                "the binlog has a change to a part of the JSON in column {column}, but not the rest"
+            ))
+            .help(
+                "have clients use binlog_row_image=FULL or binlog_row_value_options='', \
+                 then run `rowtide recopy`",
+            ),
+        }
+    }
+}
+
+/// For lookups that fail only on bytes that no server writes.
+pub(crate) trait OrMalformed<T> {
+    fn or_malformed(self) -> Decoded<T>;
+}
+
+impl<T> OrMalformed<T> for Option<T> {
+    #[inline]
+    fn or_malformed(self) -> Decoded<T> {
+        self.ok_or(Fault::Malformed)
+    }
+}
