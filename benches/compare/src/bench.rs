@@ -2,12 +2,14 @@
 
 use std::path::PathBuf;
 use std::sync::OnceLock;
+use std::time::Duration;
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 use rdkafka::producer::{BaseProducer, BaseRecord, Producer};
 use rowtide_kit::servers::{Kafka, Postgres, PostgresOptions};
 use rowtide_kit::{Broker, Database, PATIENCE, Registry, Rowtide, Topic};
 
+use crate::usage;
 use crate::watcher::Watcher;
 
 pub struct Bench {
@@ -19,7 +21,7 @@ pub struct Bench {
     /// Started for the first check. It only reads the few schemas that are registered later.
     registry: OnceLock<Registry>,
     pub postgres: Postgres,
-    _kafka: Kafka,
+    kafka: Kafka,
 }
 
 impl Bench {
@@ -35,7 +37,7 @@ impl Bench {
             binary,
             registry: OnceLock::new(),
             postgres: Self::postgres_options().start()?,
-            _kafka: kafka,
+            kafka,
         };
         bench.warm_broker()?;
         Ok(bench)
@@ -56,8 +58,16 @@ impl Bench {
 
     /// `rowtide run` from `source` to the broker, on default settings, unless Rowtide is left out.
     pub fn rowtide(&self, source: &str) -> Option<Rowtide> {
+        self.rowtide_into(source, &self.broker.url())
+    }
+
+    pub fn rowtide_into(&self, source: &str, sink: &str) -> Option<Rowtide> {
         let rowtide = Rowtide::new(self.binary.as_ref()?).quiet();
-        Some(rowtide.args(["run", source, &self.broker.url()]))
+        Some(rowtide.args(["run", source, sink]))
+    }
+
+    pub fn broker_cpu(&self) -> Result<Duration> {
+        usage::cpu(self.kafka.id().context("the broker has stopped")?)
     }
 
     /// A reader for what either contender wrote to `name`.
@@ -98,7 +108,7 @@ impl Bench {
                 }
                 // Committing with records in flight would sleep for 100 ms.
                 while producer.in_flight_count() > 0 {
-                    producer.poll(std::time::Duration::from_millis(1));
+                    producer.poll(Duration::from_millis(1));
                 }
                 producer.commit_transaction(PATIENCE)?;
                 watcher.receive(records)?;

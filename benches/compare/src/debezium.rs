@@ -1,8 +1,10 @@
-//! The peer: Debezium's Postgres connector in a standalone Kafka Connect, at least once.
+//! The peer: a Debezium connector in a standalone Kafka Connect, at least once.
 
-use anyhow::{Result, bail};
+use std::time::{Duration, Instant};
+
+use anyhow::{Result, bail, ensure};
 use rowtide_kit::servers::{Connect, ConnectWorker};
-use rowtide_kit::{Broker, Database};
+use rowtide_kit::{Broker, Database, MysqlDatabase, PATIENCE};
 
 pub const VERSION: &str = Connect::DEBEZIUM_VERSION;
 
@@ -58,6 +60,10 @@ pub fn topic(db: &Database) -> String {
     format!("peer_{}.public.orders", db.name())
 }
 
+pub fn mysql_topic(db: &MysqlDatabase) -> String {
+    format!("peer_{0}.{0}.orders", db.name())
+}
+
 /// Creates the publication and slot that the connector will use, so that a backlog builds up.
 pub fn hold_log(db: &Database) {
     db.sql("CREATE PUBLICATION peer FOR TABLE orders");
@@ -82,6 +88,40 @@ impl Debezium {
         let login = (db.port(), db.name(), db.password());
         connect.debezium(&format!("peer_{}", db.name()), login, &properties)?;
         Ok(Self(connect))
+    }
+
+    /// As [`Debezium::new`], for MySQL.
+    pub fn on_mysql(
+        db: &MysqlDatabase,
+        broker: &Broker,
+        tuning: &Tuning,
+        snapshot: &str,
+    ) -> Result<Self> {
+        db.grant("LOCK TABLES");
+        db.sql(&format!(
+            "GRANT RELOAD, SHOW DATABASES ON *.* TO {}",
+            db.user()
+        ));
+        let mut connect = Connect::new(broker.address(), tuning.jvm, tuning.worker)?;
+        let properties = format!("snapshot.mode={snapshot}\n{}", tuning.connector);
+        let (name, login) = (
+            format!("peer_{}", db.name()),
+            (db.port(), db.name(), db.password()),
+        );
+        connect.debezium_mysql(&name, login, broker.address(), &properties)?;
+        Ok(Self(connect))
+    }
+
+    /// Runs it until it has a place in the binlog, from which its next start goes on.
+    pub fn take_place_in_binlog(self) -> Result<Self> {
+        let (mut worker, started) = (self.0.spawn()?, Instant::now());
+        while !worker.log()?.contains("Connected to binlog") {
+            ensure!(started.elapsed() < PATIENCE, "{}", worker.condition()?);
+            std::thread::sleep(Duration::from_millis(200));
+        }
+        // The place is stored with the records of the table's schema, which may be on their way.
+        std::thread::sleep(Duration::from_secs(2));
+        worker.stop().map(Self)
     }
 
     pub fn spawn(self) -> Result<Worker> {

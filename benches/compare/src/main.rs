@@ -8,6 +8,8 @@ mod debezium;
 mod idle;
 mod latency;
 mod ledger;
+mod mysql;
+mod orders;
 mod replica;
 mod report;
 mod shapes;
@@ -23,6 +25,7 @@ use clap::builder::PossibleValuesParser;
 use rowtide_kit::servers::Kafka;
 
 use crate::bench::Bench;
+use crate::orders::PostgresOrders;
 use crate::replica::Site;
 use crate::report::Report;
 
@@ -30,13 +33,13 @@ use crate::report::Report;
 #[derive(Parser)]
 #[command(bin_name = "cargo xtask bench")]
 struct Args {
-    /// What to measure. Those before `replica-copy` write to Kafka, beside Debezium. The others
-    /// write to a database, beside its own tools. `shapes` and `replica-shapes` are unusual work,
-    /// and each stands for the rest of its group
+    /// What to measure. Those before `replica-copy` write to Kafka, beside Debezium: first from
+    /// Postgres, then from MySQL. The others write to a database, beside its own tools. `shapes`,
+    /// `mysql-shapes` and `replica-shapes` are unusual work, and each stands for the rest of its group
     #[arg(
         default_values = ["copy", "stream", "idle", "latency"],
         value_parser = PossibleValuesParser::new(
-            into_kafka_names().chain(replica::names().map(|name| &*name.leak()))
+            postgres_names().chain(mysql::names()).chain(replica::names().map(|name| &*name.leak()))
         ),
     )]
     scenarios: Vec<String>,
@@ -69,7 +72,7 @@ impl Args {
     }
 }
 
-fn into_kafka_names() -> impl Iterator<Item = &'static str> {
+fn postgres_names() -> impl Iterator<Item = &'static str> {
     let named = ["copy", "stream", "idle", "latency", "shapes"];
     named.into_iter().chain(shapes::names())
 }
@@ -81,8 +84,17 @@ fn main() -> Result<()> {
         None => std::env::current_exe()?.with_file_name("rowtide"),
     };
     let binary = (!args.peer_only).then_some(binary);
-    if into_kafka_names().any(|name| args.wants(name)) {
-        into_kafka(&args, binary.clone())?;
+    if postgres_names().any(|name| args.wants(name)) {
+        let bench = Bench::start(args.rows, binary.clone(), !args.no_peer)?;
+        into_kafka("PostgreSQL 18", |report| {
+            from_postgres(&bench, report, &args)
+        })?;
+    }
+    if mysql::names().any(|name| args.wants(name)) {
+        let bench = Bench::start(args.rows, binary.clone(), !args.no_peer)?;
+        into_kafka("MySQL 9.6", |report| {
+            mysql::measure(&bench, report, &|name| args.wants(name))
+        })?;
     }
     if replica::names().any(|name| args.wants(&name)) {
         let site = Site::start(args.rows, binary, !args.no_peer)?;
@@ -94,34 +106,34 @@ fn main() -> Result<()> {
     Ok(())
 }
 
-fn into_kafka(args: &Args, binary: Option<PathBuf>) -> Result<()> {
-    let wanted = |name: &str| args.wants(name);
-    let bench = Bench::start(args.rows, binary, !args.no_peer)?;
+fn into_kafka(source: &str, measure: impl FnOnce(&mut Report) -> Result<()>) -> Result<()> {
     let mut report = Report::new(
-        format!("PostgreSQL 18 and Kafka {}", Kafka::VERSION),
+        format!("{source} and Kafka {}", Kafka::VERSION),
         format!("Debezium {}", debezium::VERSION),
     );
-    let mut measure = || {
-        if wanted("copy") {
-            throughput::copy(&bench, &mut report)?;
-        }
-        if wanted("stream") {
-            throughput::stream(&bench, &mut report)?;
-        }
-        if wanted("idle") {
-            idle::one_table(&bench, &mut report)?;
-        }
-        if wanted("latency") {
-            latency::both_deliveries(&bench, &mut report)?;
-        }
-        // Last, as their thousands of topics leave the broker with work to do.
-        if wanted("idle") {
-            idle::many_tables(&bench, &mut report)?;
-        }
-        shapes::measure(&bench, &mut report, |name| wanted("shapes") || wanted(name))
-    };
     // A late failure should not cost the figures that were already checked.
-    let outcome = measure();
+    let outcome = measure(&mut report);
     print!("{report}");
     outcome
+}
+
+fn from_postgres(bench: &Bench, report: &mut Report, args: &Args) -> Result<()> {
+    let wanted = |name: &str| args.wants(name);
+    if wanted("copy") {
+        throughput::copy(bench, &PostgresOrders::load(bench), report)?;
+    }
+    if wanted("stream") {
+        throughput::stream(bench, &PostgresOrders::load(bench), report)?;
+    }
+    if wanted("idle") {
+        idle::one_table(bench, report)?;
+    }
+    if wanted("latency") {
+        latency::both_deliveries(bench, report)?;
+    }
+    // Last, as their thousands of topics leave the broker with work to do.
+    if wanted("idle") {
+        idle::many_tables(bench, report)?;
+    }
+    shapes::measure(bench, report, |name| wanted("shapes") || wanted(name))
 }

@@ -6,8 +6,8 @@
 use std::time::Duration;
 
 use anyhow::{Context, Result};
-use rowtide_kit::Database;
 use rowtide_kit::servers::{Postgres, command};
+use rowtide_kit::{Database, Rowtide};
 
 use crate::bench::{Bench, ORDERS, settle};
 use crate::ledger::Ledger;
@@ -75,10 +75,6 @@ pub fn shapes(rows: u64) -> Vec<Shape> {
         tables: vec!["t".into()],
         insert: format!("INSERT INTO t SELECT {values} FROM generate_series(low, high) i"),
         ..orders(name, title, rows)
-    };
-    let wide = |each: [&str; 3]| {
-        let column = |n: usize| each[n % 3].replace('#', &n.to_string());
-        (1..100).map(column).collect::<Vec<_>>().join(", ")
     };
     let (usual, tables) = (rows / 4, table_count(rows));
     vec![
@@ -174,6 +170,40 @@ pub fn measure(bench: &Bench, report: &mut Report, wanted: impl Fn(&str) -> bool
     Ok(())
 }
 
+/// The phase, rows, bytes and cost of a copy, and of the stream after it.
+pub struct Runs([(&'static str, u64, u64, Usage); 2]);
+
+impl Runs {
+    /// `fill` inserts the rows of the given numbers, and returns the size of all rows so far.
+    pub fn measure(
+        rowtide: &Rowtide,
+        copied: u64,
+        streamed: u64,
+        fill: impl Fn(u64, u64) -> Result<u64>,
+    ) -> Result<Self> {
+        let copied_bytes = fill(1, copied)?;
+        let copy = Usage::of_whole_run(rowtide)?;
+        let streamed_bytes = fill(copied + 1, copied + streamed)? - copied_bytes;
+        let stream = Usage::of_whole_run(rowtide)?;
+        Ok(Self([
+            ("copy", copied, copied_bytes, copy),
+            ("stream", streamed, streamed_bytes, stream),
+        ]))
+    }
+
+    pub fn report(self, title: &str, report: &mut Report) {
+        for (phase, rows, bytes, usage) in self.0.into_iter().filter(|(_, rows, ..)| *rows > 0) {
+            report.shape(title, phase, rows, bytes, usage);
+        }
+    }
+}
+
+/// 99 columns or values, taken in turn from `each`, with the column's number for `#`.
+pub fn wide(each: [&str; 3]) -> String {
+    let column = |n: usize| each[n % 3].replace('#', &n.to_string());
+    (1..100).map(column).collect::<Vec<_>>().join(", ")
+}
+
 impl Shape {
     fn measure(&self, bench: &Bench, report: &mut Report) -> Result<()> {
         // A server of its own, since clients prefer TLS wherever it is on offer.
@@ -199,10 +229,8 @@ impl Shape {
             .iter()
             .fold(rowtide, |line, (key, value)| line.set(key, value));
 
-        let copied_bytes = self.fill(&db, 1, self.copied);
-        let copy = Usage::of_whole_run(&rowtide)?;
-        let all_bytes = self.fill(&db, self.copied + 1, self.copied + self.streamed);
-        let stream = Usage::of_whole_run(&rowtide)?;
+        let fill = |first, last| Ok(self.fill(&db, first, last));
+        let runs = Runs::measure(&rowtide, self.copied, self.streamed, fill)?;
 
         let mut session = db.session();
         for table in &self.tables {
@@ -213,16 +241,7 @@ impl Shape {
             rows.check_copy(bench.topic(&db.topic(table)))?;
             bench.broker.delete_topic(&db.topic(table));
         }
-        if self.copied > 0 {
-            report.shape(&self.title, "copy", self.copied, copied_bytes, copy);
-        }
-        report.shape(
-            &self.title,
-            "stream",
-            self.streamed,
-            all_bytes - copied_bytes,
-            stream,
-        );
+        runs.report(&self.title, report);
         Ok(())
     }
 

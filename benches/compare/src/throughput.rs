@@ -8,100 +8,112 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, Result, ensure};
 use rdkafka::consumer::{BaseConsumer, Consumer};
 use rdkafka::{Message, Offset, TopicPartitionList};
-use rowtide_kit::{Database, PATIENCE};
+use rowtide_kit::PATIENCE;
 
 use crate::bench::Bench;
-use crate::debezium::{self, Debezium, FOR_THROUGHPUT};
-use crate::ledger::Ledger;
+use crate::debezium::Debezium;
+use crate::orders::Orders;
 use crate::report::{Goal, Pair, Report, count};
 use crate::usage::{self, Usage};
 
-pub fn copy(bench: &Bench, report: &mut Report) -> Result<()> {
-    eprintln!("Copy: loading {} rows", count(bench.rows));
-    let db = bench.orders(bench.rows);
-    let table = Ledger::read(&mut db.session(), "TABLE orders")?;
-    let usage = race(bench, &db, "initial", bench.rows, |name| {
+/// What a piece of work cost the contender, and the CPU of the source and of the broker.
+#[derive(Clone, Copy)]
+struct Cost {
+    own: Usage,
+    servers: [Duration; 2],
+}
+
+pub fn copy<O: Orders>(bench: &Bench, db: &O, report: &mut Report) -> Result<()> {
+    let table = db.ledger()?;
+    let peer = bench
+        .with_peer
+        .then(|| db.peer(&bench.broker))
+        .transpose()?;
+    let cost = race(bench, db, "initial", peer, bench.rows, |name| {
         table.check_copy(bench.topic(name))
     })?;
-    compare(report, "Copy", "row", bench.rows, usage);
+    compare(report, "Copy", "row", bench.rows, cost, O::COPY_GOAL);
     Ok(())
 }
 
-pub fn stream(bench: &Bench, report: &mut Report) -> Result<()> {
+pub fn stream<O: Orders>(bench: &Bench, db: &O, report: &mut Report) -> Result<()> {
     let transactions = bench.rows / 2_000;
     let (changes, tombstones) = (transactions * 1_000, transactions * 100);
-    eprintln!(
-        "Stream: loading {} rows and making {} changes",
-        count(bench.rows),
-        count(changes)
-    );
-    let db = bench.orders(bench.rows);
-    let earlier = Ledger::read(&mut db.session(), "TABLE orders")?;
+    let earlier = db.ledger()?;
     if let Some(rowtide) = bench.rowtide(&db.url()) {
         Usage::of_whole_run(&rowtide.set("snapshot.mode", "no_data"))?;
     }
-    if bench.with_peer {
-        debezium::hold_log(&db);
-    }
-    db.sql(&format!("CALL churn_orders({transactions})"));
-    // Only a checkpoint: a vacuum, or even a read, would put full pages into the log behind the
-    // backlog. Rowtide would be timed reading them, and Debezium would not.
-    db.superuser().sql("CHECKPOINT");
+    let peer = bench
+        .with_peer
+        .then(|| db.waiting_peer(&bench.broker))
+        .transpose()?;
+    eprintln!("Making {} changes", count(changes));
+    db.churn(transactions)?;
 
-    let usage = race(bench, &db, "no_data", changes + tombstones, |name| {
-        let table = Ledger::read(&mut db.session(), "TABLE orders")?;
-        table.check_changes(earlier.clone(), bench.topic(name), changes)
+    let cost = race(bench, db, "no_data", peer, changes + tombstones, |name| {
+        db.ledger()?
+            .check_changes(earlier.clone(), bench.topic(name), changes)
     })?;
-    compare(report, "Stream", "change", changes, usage);
+    compare(report, "Stream", "change", changes, cost, O::STREAM_GOAL);
     Ok(())
 }
 
 /// Has each contender write its `records`, and then checks its topic.
 fn race(
     bench: &Bench,
-    db: &Database,
+    db: &impl Orders,
     snapshot: &str,
+    peer: Option<Debezium>,
     records: u64,
     check: impl Fn(&str) -> Result<()>,
-) -> Result<Pair<Usage>> {
-    let mut usage = Pair {
+) -> Result<Pair<Cost>> {
+    let servers = || Ok([db.server_cpu()?, bench.broker_cpu()?]);
+    let mut cost = Pair {
         rowtide: None,
         peer: None,
     };
     if let Some(rowtide) = bench.rowtide(&db.url()) {
         eprintln!("  Rowtide");
-        usage.rowtide = Some(Usage::of_whole_run(
-            &rowtide.set("snapshot.mode", snapshot),
-        )?);
-        check(&db.topic("orders")).context("Rowtide's output is wrong")?;
-        bench.broker.delete_topic(&db.topic("orders"));
+        let earlier = servers()?;
+        let own = Usage::of_whole_run(&rowtide.set("snapshot.mode", snapshot))?;
+        let servers = since(earlier, servers()?);
+        cost.rowtide = Some(Cost { own, servers });
+        check(&db.topic()).context("Rowtide's output is wrong")?;
+        bench.broker.delete_topic(&db.topic());
     }
-    if bench.with_peer {
+    if let Some(peer) = peer {
         eprintln!("  Debezium");
-        let topic = debezium::topic(db);
+        let topic = db.peer_topic();
         bench.broker.create_topic(&topic, 1, &[]);
         let log = Log::open(bench, &topic)?;
-        let worker = Debezium::new(db, &bench.broker, &FOR_THROUGHPUT, snapshot)?.spawn()?;
-        usage.peer = Some(worker.during(|process| log.watch(process, records.try_into()?))?);
+        let watch = |process| log.watch(process, records.try_into()?, &servers);
+        cost.peer = Some(peer.spawn()?.during(watch)?);
         check(&topic).context("Debezium's output is wrong")?;
         drop(log);
         bench.broker.delete_topic(&topic);
     }
-    Ok(usage)
+    Ok(cost)
 }
 
-fn compare(report: &mut Report, phase: &str, item: &str, items: u64, usage: Pair<Usage>) {
+fn since(earlier: [Duration; 2], now: [Duration; 2]) -> [Duration; 2] {
+    [0, 1].map(|server| now[server].saturating_sub(earlier[server]))
+}
+
+fn compare(report: &mut Report, phase: &str, item: &str, items: u64, cost: Pair<Cost>, goal: f64) {
     let title = format!("{phase} of {} {item}s", count(items));
-    let rate = usage.map(|usage| items as f64 / usage.elapsed.as_secs_f64());
-    report.compare(&title, &format!("{item}s/s"), rate, Goal::Times(7.0));
-    let cpu = usage.map(|usage| usage.cpu.as_secs_f64() * 1e6 / items as f64);
-    report.compare(
-        &format!("{phase}, CPU per {item}"),
-        "µs",
-        cpu,
-        Goal::Fraction(10.0),
+    let rate = cost.map(|cost| items as f64 / cost.own.elapsed.as_secs_f64());
+    report.compare(&title, &format!("{item}s/s"), rate, Goal::Times(goal));
+    let micros = |cpu: Duration| cpu.as_secs_f64() * 1e6 / items as f64;
+    let (title, own) = (
+        format!("{phase}, CPU per {item}"),
+        cost.map(|cost| micros(cost.own.cpu)),
     );
-    let memory = usage.map(|usage| usage.peak_mb);
+    report.compare(&title, "µs", own, Goal::Fraction(10.0));
+    for (index, server) in ["source", "broker"].into_iter().enumerate() {
+        let cpu = cost.map(|cost| micros(cost.servers[index]));
+        report.compare(&format!("{title} in the {server}"), "µs", cpu, Goal::Low);
+    }
+    let memory = cost.map(|cost| cost.own.peak_mb);
     report.compare(
         &format!("{phase}, peak memory"),
         "MB",
@@ -129,14 +141,19 @@ impl<'a> Log<'a> {
     }
 
     /// Waits until `process` has written `records`, asking only for the log's length.
-    fn watch(&self, process: u32, records: i64) -> Result<Usage> {
+    fn watch(
+        &self,
+        process: u32,
+        records: i64,
+        servers: &dyn Fn() -> Result<[Duration; 2]>,
+    ) -> Result<Cost> {
         let (mut written, mut progress) = (0, Instant::now());
-        let mut cpu_at_first = Duration::ZERO;
+        let (mut cpu_at_first, mut servers_at_first) = Default::default();
         while written < records {
             std::thread::sleep(Duration::from_millis(100));
             let (_, now) = self.consumer.fetch_watermarks(self.topic, 0, PATIENCE)?;
             if written == 0 {
-                cpu_at_first = usage::cpu(process)?;
+                (cpu_at_first, servers_at_first) = (usage::cpu(process)?, servers()?);
             }
             if now > written {
                 (written, progress) = (now, Instant::now());
@@ -146,14 +163,16 @@ impl<'a> Log<'a> {
                 "only {written} of {records} records came"
             );
         }
-        let cpu = usage::cpu(process)? - cpu_at_first;
+        let cpu = usage::cpu(process)?.saturating_sub(cpu_at_first);
+        let servers = since(servers_at_first, servers()?);
         let millis = self.appended_at(records - 1)? - self.appended_at(0)?;
         let elapsed = Duration::from_millis(millis.try_into()?);
-        Ok(Usage {
+        let own = Usage {
             elapsed,
             cpu,
             peak_mb: usage::peak_mb(process)?,
-        })
+        };
+        Ok(Cost { own, servers })
     }
 
     fn appended_at(&self, offset: i64) -> Result<i64> {

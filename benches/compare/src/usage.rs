@@ -7,8 +7,8 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, Result};
 use nix::sys::resource::{UsageWho, getrusage};
 use nix::sys::time::TimeValLike;
-use rowtide_kit::Rowtide;
-use rowtide_kit::servers::command;
+use rowtide_kit::servers::{Mysql, Postgres, command};
+use rowtide_kit::{MysqlSession, Rowtide};
 
 /// The cost of one piece of work.
 #[derive(Clone, Copy)]
@@ -76,8 +76,18 @@ pub fn cpu(process: u32) -> Result<Duration> {
     Ok(Stat::of(process)?.own)
 }
 
+pub fn cpu_of_postgres(server: &Postgres) -> Result<Duration> {
+    let lock = fs::read_to_string(server.data_dir().join("postmaster.pid"))?;
+    cpu_of_family(lock.lines().next().unwrap_or_default().parse()?)
+}
+
+pub fn mysql_process(server: &Mysql) -> Result<u32> {
+    let file = MysqlSession::connect(&server.url()).text("SELECT @@pid_file");
+    Ok(fs::read_to_string(file)?.trim().parse()?)
+}
+
 /// The CPU time of a running process and of its children, living or ended.
-pub fn cpu_of_family(process: u32) -> Result<Duration> {
+fn cpu_of_family(process: u32) -> Result<Duration> {
     let mut living = Duration::ZERO;
     for entry in fs::read_dir("/proc")? {
         let id = entry?.file_name().to_string_lossy().parse();

@@ -1,4 +1,4 @@
-//! A standalone Kafka Connect worker with Debezium's Postgres connector.
+//! A standalone Kafka Connect worker with Debezium's connectors.
 
 use std::fs::{self, File};
 use std::path::Path;
@@ -26,7 +26,7 @@ pub struct Connect {
 /// A worker that has been started. Dropping it kills it.
 pub struct ConnectWorker {
     process: Process,
-    folder: Folder,
+    connect: Connect,
 }
 
 impl Connect {
@@ -34,7 +34,7 @@ impl Connect {
 
     /// `broker` is `host:port`. `worker` has lines of properties, beyond those for writing JSON.
     pub fn new(broker: &str, jvm: &[&str], worker: &str) -> Result<Self> {
-        let (kafka, debezium) = (Kafka::VERSION, Self::DEBEZIUM_VERSION);
+        let kafka = Kafka::VERSION;
         let connect = java::jars(
             &format!("connect-{kafka}"),
             &[
@@ -44,15 +44,9 @@ impl Connect {
                 java::LOGGER,
             ],
         )?;
-        let connector = java::jars(
-            &format!("debezium-postgres-{debezium}"),
-            &[&format!(
-                "io.debezium:debezium-connector-postgres:{debezium}"
-            )],
-        )?;
 
         let folder = Folder::new("connect")?;
-        link_plugin(&connector, &folder.join("plugins/debezium"))?;
+
         let worker = format!(
             "bootstrap.servers={broker}
              listeners=http://127.0.0.1:{}
@@ -111,18 +105,60 @@ impl Connect {
         (port, db, password): (u16, &str, &str),
         properties: &str,
     ) -> Result<()> {
+        let properties = format!(
+            "connector.class=io.debezium.connector.postgresql.PostgresConnector
+             plugin.name=pgoutput
+             database.dbname={db}
+             slot.name={name}
+             {properties}"
+        );
+        self.add("postgres", name, (port, db, password), &properties)
+    }
+
+    /// As [`Connect::debezium`], for MySQL. Its history of schemas goes to `broker`.
+    pub fn debezium_mysql(
+        &mut self,
+        name: &str,
+        (port, db, password): (u16, &str, &str),
+        broker: &str,
+        properties: &str,
+    ) -> Result<()> {
+        let properties = format!(
+            "connector.class=io.debezium.connector.mysql.MySqlConnector
+             database.server.id={}
+             database.include.list={db}
+             schema.history.internal.kafka.bootstrap.servers={broker}
+             schema.history.internal.kafka.topic={name}-history
+             {properties}",
+            free_port(),
+        );
+        self.add("mysql", name, (port, db, password), &properties)
+    }
+
+    fn add(
+        &mut self,
+        system: &str,
+        name: &str,
+        (port, user, password): (u16, &str, &str),
+        properties: &str,
+    ) -> Result<()> {
+        let (version, plugin) = (
+            Self::DEBEZIUM_VERSION,
+            self.folder.join("plugins").join(system),
+        );
+        if !plugin.exists() {
+            let artifact = format!("io.debezium:debezium-connector-{system}:{version}");
+            let jars = java::jars(&format!("debezium-{system}-{version}"), &[&artifact])?;
+            link_plugin(&jars, &plugin)?;
+        }
         let file = format!("{name}.properties");
         let properties = format!(
             "name={name}
-             connector.class=io.debezium.connector.postgresql.PostgresConnector
-             plugin.name=pgoutput
              database.hostname=127.0.0.1
              database.port={port}
-             database.dbname={db}
-             database.user={db}
+             database.user={user}
              database.password={password}
              topic.prefix={name}
-             slot.name={name}
              {properties}"
         );
         fs::write(self.folder.join(&file), properties)?;
@@ -134,7 +170,7 @@ impl Connect {
     pub fn spawn(mut self) -> Result<ConnectWorker> {
         Ok(ConnectWorker {
             process: Process::spawn(&mut self.command, Signal::SIGKILL)?,
-            folder: self.folder,
+            connect: self,
         })
     }
 }
@@ -156,8 +192,14 @@ impl ConnectWorker {
         self.process.id()
     }
 
+    /// Ends it in good order. Started again, it goes on from its offsets.
+    pub fn stop(mut self) -> Result<Connect> {
+        self.process.stop(Signal::SIGTERM)?;
+        Ok(self.connect)
+    }
+
     pub fn log(&self) -> Result<String> {
-        Ok(String::from_utf8_lossy(&fs::read(self.folder.join("log"))?).into_owned())
+        Ok(String::from_utf8_lossy(&fs::read(self.connect.folder.join("log"))?).into_owned())
     }
 
     /// Whether it runs, and the end of its log, for the report of a failure.

@@ -114,6 +114,11 @@ impl Kafka {
         )
     }
 
+    /// The broker's process, while it runs.
+    pub fn id(&self) -> Option<u32> {
+        self.process.as_ref().map(Process::id)
+    }
+
     pub fn port(&self) -> u16 {
         self.port
     }

@@ -19,14 +19,14 @@ use rowtide_kit::{Database, Rowtide, Session};
 
 use crate::bench::Bench;
 use crate::report::{Goal, Pair, Report, count};
-use crate::usage::{self, Usage};
+use crate::usage::{Usage, cpu_of_postgres as cpu};
 
 pub fn names() -> impl Iterator<Item = String> {
     let named = [
         "replica-copy",
         "replica-stream",
         "kafka-replica",
-        "mysql-copy",
+        "into-mysql",
         "replica-transaction",
         "replica-shapes",
     ];
@@ -35,7 +35,7 @@ pub fn names() -> impl Iterator<Item = String> {
 
 pub fn measure(site: &Site, report: &mut Report, wanted: &dyn Fn(&str) -> bool) -> Result<()> {
     orders::measure(site, report, wanted)?;
-    if wanted("mysql-copy") {
+    if wanted("into-mysql") {
         mysql::copy(site, report)?;
     }
     if wanted("replica-transaction") {
@@ -126,11 +126,6 @@ impl Site {
         let cost = self.time(|| Usage::of_pipe(&mut dump, &mut psql))?;
         Ok((copy, cost))
     }
-}
-
-fn cpu(server: &Postgres) -> Result<Duration> {
-    let lock = std::fs::read_to_string(server.data_dir().join("postmaster.pid"))?;
-    usage::cpu_of_family(lock.lines().next().unwrap_or_default().parse()?)
 }
 
 /// What one group of the report's lines is about.

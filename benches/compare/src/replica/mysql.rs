@@ -51,8 +51,7 @@ impl MysqlTarget {
 
     /// As [`Site::time`], with this server as the target.
     fn time(&self, site: &Site, work: impl FnOnce() -> Result<Usage>) -> Result<Cost> {
-        let file = self.ask("mysql", "SELECT @@pid_file")?;
-        let process = std::fs::read_to_string(file.trim())?.trim().parse()?;
+        let process = usage::mysql_process(&self.0)?;
         let earlier = usage::cpu(process)?;
         let cost = site.time(work)?;
         let target = usage::cpu(process)? - earlier;
