@@ -139,7 +139,7 @@ impl Cutter {
         if !self.trusts_estimates || self.halvings_left == 0 {
             return Ok(None);
         }
-        let inside = self.condition(Side::After, &range.first, Some(last))?;
+        let inside = self.condition(Side::From, &range.first, Some(last))?;
         for half in later_halves(&self.key, &range.first, last) {
             let condition = format!("{inside} AND {half}");
             let middle = match self.find(connection, &condition, false, 0).await {
@@ -147,12 +147,13 @@ impl Cutter {
                 Err(error) if error.is_transient() || number(&error).is_none() => {
                     return Err(error);
                 }
-                // The server may also refuse a guess, as for a zero date.
+                // The server may also refuse a guess, as for one that overflows.
                 _ => continue,
             };
             let before = [(Side::From, &range.first[..]), (Side::Before, &middle)];
             let before = self.key.within(before)?;
             let end = self.find(connection, &before, true, 0).await?;
+            // Otherwise the guess was too low, and has left nothing before it.
             let Some(end) = end else { continue };
             let after = self.condition(Side::From, &middle, Some(last))?;
             let rows = self.estimate(connection, &[before, after]).await?;

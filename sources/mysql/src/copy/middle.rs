@@ -1,6 +1,7 @@
 //! Guesses a value halfway between two keys. A guess only says where to look for a real key, so it
 //! need not follow the collation exactly.
 
+use jiff::civil::date;
 use serde_json::Value as Json;
 
 use super::key::{Key, Kind, integer};
@@ -22,7 +23,6 @@ pub(super) fn later_halves(key: &Key, first: &[Json], last: &[Json]) -> Vec<Stri
 
 /// SQL for values above `low` and at most `high`.
 fn between(kind: &Kind, low: &Json, high: &Json) -> Option<Vec<String>> {
-    let literals = || kind.literal(low).zip(kind.literal(high));
     let bytes = |cell: &Json| hex::decode(cell.as_str()?).ok();
     let literal = |bytes: &[u8]| kind.literal(&hex::encode(bytes).into());
     let guess = match kind {
@@ -30,14 +30,18 @@ fn between(kind: &Kind, low: &Json, high: &Json) -> Option<Vec<String>> {
             .div_euclid(2)
             .to_string(),
         Kind::Decimal | Kind::Real => {
-            literals().map(|(low, high)| format!("{low} / 2 + {high} / 2"))?
+            format!("{} / 2 + {} / 2", kind.literal(low)?, kind.literal(high)?)
         }
-        Kind::Date => literals().map(|(low, high)| {
-            let half = format!("(TIMESTAMPDIFF(MICROSECOND, {low}, {high}) + 1) DIV 2");
-            format!("CAST({low} AS DATETIME(6)) + INTERVAL {half} MICROSECOND")
-        })?,
+        Kind::Date => {
+            let middle = time_between(low.as_str()?, high.as_str()?).map(Json::from);
+            return middle
+                .iter()
+                .chain([high])
+                .map(|it| kind.literal(it))
+                .collect();
+        }
         Kind::Bytes => {
-            let middle = |low: u8, high| Some(high - high.checked_sub(low)? / 2);
+            let middle = |low: u8, high: u8| Some(high - high.checked_sub(low)? / 2);
             literal(&fork(&bytes(low)?, &bytes(high)?, middle)?)?
         }
         Kind::Text { charset, .. } if charset.starts_with("utf8") || is_latin(charset) => {
@@ -48,6 +52,15 @@ fn between(kind: &Kind, low: &Json, high: &Json) -> Option<Vec<String>> {
         Kind::Text { .. } | Kind::Time | Kind::Spelt => return None,
     };
     Some(vec![guess])
+}
+
+/// With as many digits as `high` has. A zero date counts as the first day that every type holds.
+fn time_between(low: &str, high: &str) -> Option<String> {
+    let start = low.parse().unwrap_or(date(1970, 1, 2).at(0, 0, 0, 0));
+    let half = start.duration_until(high.parse().ok()?) / 2;
+    let middle = start.checked_add(half).ok()?;
+    let text = middle.strftime("%Y-%m-%d %H:%M:%S%.6f").to_string();
+    text.get(..high.len()).map(String::from)
 }
 
 fn is_latin(charset: &str) -> bool {
@@ -105,6 +118,16 @@ mod tests {
         assert_eq!(
             halves([json!(7), json!("AAFF01")], [json!(7), json!("AA")]),
             ["`b` < X'aa80'"]
+        );
+    }
+
+    #[test]
+    fn times_are_halved_in_the_columns_precision() {
+        let between = |low, high| time_between(low, high).unwrap();
+        assert_eq!(between("0000-00-00", "1970-01-07"), "1970-01-04");
+        assert_eq!(
+            between("2026-12-31 23:59:59.00", "2027-01-01 00:00:02.00"),
+            "2027-01-01 00:00:00.50"
         );
     }
 

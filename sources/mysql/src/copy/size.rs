@@ -82,7 +82,11 @@ pub(super) async fn measure(
 /// it looks into the index, and is seldom off by more than a factor of two.
 pub(super) async fn estimate(connection: &mut Connection, sources: &[String]) -> Result<Vec<u64>> {
     let selects = Vec::from_iter(sources.iter().map(|it| format!("SELECT 1 FROM {it}")));
-    let sql = format!("EXPLAIN FORMAT=TRADITIONAL {}", selects.join(" UNION ALL "));
+    // MySQL does not look into a forced index if the query has only one select.
+    let sql = format!(
+        "EXPLAIN FORMAT=TRADITIONAL {} UNION ALL SELECT 1",
+        selects.join(" UNION ALL ")
+    );
     let rows_column = if connection.server().is_mariadb { 8 } else { 9 };
     let mut estimates = vec![0; sources.len()];
     for line in connection.rows(&sql).await? {
