@@ -24,7 +24,10 @@ pub struct Connector {
 pub type Constructor<T> = fn(&str, &mut Reader<'_>) -> Result<T>;
 
 pub enum Make {
-    #[cfg_attr(not(any(feature = "kafka", feature = "postgres")), expect(dead_code))]
+    #[cfg_attr(
+        not(any(feature = "kafka", feature = "mysql", feature = "postgres")),
+        expect(dead_code)
+    )]
     Source(Constructor<Arc<dyn Source>>),
     Sink(Constructor<Outlet>),
 }
@@ -44,6 +47,15 @@ pub const CONNECTORS: &[Connector] = &[
             Ok(Arc::new(rowtide_source_postgres::PostgresSource::new(
                 url, reader,
             )?))
+        }),
+    },
+    #[cfg(feature = "mysql")]
+    Connector {
+        schemes: &["mysql", "mariadb"],
+        definitions: &[rowtide_source_mysql::Config::DEFINITIONS],
+        make: Make::Source(|url, reader| {
+            let source = rowtide_source_mysql::MysqlSource::new(url, reader)?;
+            Ok(Arc::new(source))
         }),
     },
     #[cfg(feature = "kafka")]

@@ -129,7 +129,7 @@ pub fn is_shaping(key: &str) -> bool {
         "write.mode",
         "history.column.prefix",
     ];
-    KEYS.contains(&key) || rowtide_transforms::shapes_output(key)
+    KEYS.contains(&key) || key.starts_with("column.map.") || rowtide_transforms::shapes_output(key)
 }
 
 /// Spelling out a default changes nothing, so it must not read as a change.

@@ -4,7 +4,8 @@ use std::fmt;
 
 use serde::Serialize;
 
-use crate::{Error, Result};
+use crate::settings::nearest;
+use crate::{Error, Result, TableFilter, TableName};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
 #[serde(rename_all = "snake_case")]
@@ -38,6 +39,25 @@ impl Finding {
             severity: Severity::Advice,
             ..Self::blocker(problem, remedy)
         }
+    }
+
+    /// A blocker for each pattern of `--tables` that matches none of `names`.
+    pub fn of_misspelt(filter: &TableFilter, names: &[TableName]) -> Vec<Self> {
+        let finding = |pattern: &str| {
+            let spell = |name: &TableName| match pattern.contains('.') {
+                true => name.to_string(),
+                false => name.table.to_string(),
+            };
+            let spellings = Vec::from_iter(names.iter().map(spell));
+            let remedy = match nearest(pattern, spellings.iter().map(String::as_str)) {
+                Some(near) => format!(
+                    "the nearest is `{near}`; views and single partitions cannot be captured"
+                ),
+                None => "this database has no tables; check its name in the URL".to_owned(),
+            };
+            Self::blocker(format!("`{pattern}` matches no table"), remedy)
+        };
+        filter.unmatched(names).into_iter().map(finding).collect()
     }
 
     /// Fails with every blocker among `findings`, if there is one.

@@ -5,6 +5,7 @@
 //! and it covers everything written before it.
 
 pub mod calendar;
+pub mod cascade;
 mod checkpoint;
 pub mod decimal;
 pub mod design;

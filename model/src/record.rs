@@ -50,6 +50,8 @@ pub struct Origin {
     /// Whether it is a foreign key's action that the source did not log. It then stands for every
     /// row that has the values present in `before`. Only a sink with tables is sent one.
     pub cascade: bool,
+    /// Whether the source had its foreign keys switched off for it, so that none of them acted.
+    pub unchecked: bool,
     /// Tells it from the other records that are read from topics, also when it is read again.
     pub serial: u64,
     /// Whether it is from a topic with one partition, where order holds across keys too.

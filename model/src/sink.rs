@@ -9,6 +9,7 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 
 use crate::design::Counter;
+use crate::settings::Prefixed;
 use crate::{
     Checkpoint, Entries, Error, Finding, Origin, Record, Result, Shape, TableName, async_trait,
 };
@@ -31,15 +32,18 @@ pub struct Capabilities {
     /// added column without a copy.
     pub mirrors: bool,
     pub appetite: Option<Appetite>,
-    pub refuses: Refusals,
 }
 
 /// Values that would stop the pipeline, which a source's check can look for beforehand.
-#[derive(Clone, Copy, Debug, Default)]
+#[derive(Clone, Debug, Default)]
 pub struct Refusals {
     /// A date that no calendar has, such as `0000-00-00`, or a time outside a day.
     pub odd_times: bool,
     pub nul_in_text: bool,
+    /// It has a boolean type, and takes no number for one.
+    pub has_booleans: bool,
+    /// The `column.type.*` settings. Under one of them a column may hold more.
+    pub chosen_types: Prefixed,
 }
 
 /// For a sink that takes a backlog fastest in large, uneven bites.
@@ -79,8 +83,13 @@ pub enum Request {
     },
     /// The sink lacks some of the table's rows, and has none too many.
     Refill { table: TableName },
-    /// The sink cannot tell which of the table's rows were in a partition that the source has lost.
-    Replace { table: TableName },
+    /// The sink cannot tell which of the table's rows the source has lost or changed unlogged.
+    Replace {
+        table: TableName,
+        /// Completes "copying the table again, because".
+        #[serde(default)]
+        reason: String,
+    },
 }
 
 /// A sequence of commits with a writer of its own.
@@ -109,6 +118,10 @@ pub struct Owner {
 #[async_trait]
 pub trait Sink: Send + Sync {
     fn capabilities(&self) -> Capabilities;
+
+    fn refusals(&self) -> Refusals {
+        Refusals::default()
+    }
 
     /// Connects, and returns what tells this system from others under any host name or password.
     async fn identify(&self) -> Result<String>;
@@ -152,6 +165,8 @@ pub struct Target {
     /// The user has accepted a schema or key that is incompatible with the earlier ones.
     pub accept_schema: bool,
     pub stage: Stage,
+    /// Its copy began from no rows, and has not ended.
+    pub incomplete: bool,
     /// Of the record that is waiting for it, if one is.
     pub first: Option<Origin>,
 }
@@ -194,8 +209,9 @@ pub trait Lease: Send + Sync {
         Ok(())
     }
 
-    /// For a sink that mirrors: moves its sequences at least as far as the source's.
-    async fn advance(&self, _counters: &[Counter]) -> Result<()> {
+    /// For a sink that mirrors: moves its sequences at least as far as the source's. What would
+    /// hold up writers is left for a `pause`, when they have nothing uncommitted.
+    async fn advance(&self, _counters: &[Counter], _pause: bool) -> Result<()> {
         Ok(())
     }
 

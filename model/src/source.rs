@@ -31,6 +31,9 @@ pub struct Demand {
     /// Whether the sink keeps rows in [tables](crate::sink::Capabilities::tables).
     pub into_tables: bool,
     pub refuses: Refusals,
+    /// How many [readers](View::reader) a snapshot may be asked for.
+    pub copy_lanes: usize,
+
     /// Whether a check may take long, as to read every row.
     pub thorough: bool,
 }
@@ -66,6 +69,11 @@ pub struct Hold {
 pub trait Source: Send + Sync {
     async fn identify(&self) -> Result<Identity>;
 
+    /// What a sink in this very database [identifies](crate::sink::Sink::identify) as.
+    async fn location(&self) -> Result<String> {
+        Ok(self.identify().await?.id)
+    }
+
     /// Whether it reads tables, which it can copy. Otherwise its records may have any shape.
     fn has_tables(&self) -> bool {
         true
@@ -86,6 +94,11 @@ pub trait Source: Send + Sync {
 
     /// What all pipelines keep on this database.
     async fn holds(&self) -> Result<Vec<Hold>>;
+
+    /// For a source without holds: where a pipeline that has stored `checkpoint` stands, if it can tell.
+    async fn standing(&self, _pipeline: &str, _checkpoint: &Checkpoint) -> Result<Option<Hold>> {
+        Ok(None)
+    }
 
     /// Removes what `pipeline` keeps on the source, and names each thing removed.
     async fn release(&self, pipeline: &str) -> Result<Vec<String>>;
@@ -337,6 +350,9 @@ pub trait Outbox: Rows {
     /// Says that everything up to `position` was sent. Call it after each transaction, and at
     /// least once a second whatever happens: inside a transaction, or with the same position.
     async fn boundary(&mut self, position: Position, pace: Pace) -> Result<Flow>;
+
+    /// Makes everything up to `position`, which is between transactions, durable now.
+    async fn commit(&mut self, position: Position) -> Result<()>;
 
     /// Adds entries of the source's own to the commit that covers the records sent so far.
     fn note(&mut self, entries: Entries);

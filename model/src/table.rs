@@ -6,6 +6,7 @@ use std::sync::Arc;
 use regex::Regex;
 use serde::{Deserialize, Serialize};
 
+use crate::cascade::Cascade;
 use crate::design::Design;
 use crate::settings::Setting;
 use crate::{Field, Name};
@@ -46,6 +47,8 @@ pub struct Table {
     /// Set if the sink [mirrors](crate::sink::Capabilities::mirrors) and the table still exists.
     /// It is today's, even where `columns` are those of an earlier change.
     pub design: Option<Arc<Design>>,
+    /// Its foreign keys whose actions the source does not log. Set only for a sink with tables.
+    pub cascades: Vec<Cascade>,
     pub basis: Basis,
 }
 
@@ -83,6 +86,7 @@ impl Table {
             columns,
             key,
             design: None,
+            cascades: Vec::new(),
             basis: Basis::Declared,
         }
     }
@@ -122,6 +126,12 @@ impl TableFilter {
     pub fn matches(&self, name: &TableName) -> bool {
         let any = |patterns: &[Pattern]| patterns.iter().any(|pattern| pattern.matches(name));
         (self.include.is_empty() || any(&self.include)) && !any(&self.exclude)
+    }
+
+    /// Whether an including pattern is the table's very name.
+    pub fn names(&self, name: &TableName) -> bool {
+        let is_exact = |pattern: &Pattern| !pattern.text.contains('*') && pattern.matches(name);
+        self.include.iter().any(is_exact)
     }
 
     /// Whether the user left the choice to us.

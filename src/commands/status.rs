@@ -48,7 +48,7 @@ async fn gather(plan: Plan) -> Result<Vec<Report>> {
         .and_then(|stored| stored.settings.get("snapshot.mode"));
     let streams =
         mode.is_none_or(|mode| SnapshotMode::parse(mode) != Ok(SnapshotMode::InitialOnly));
-    if !spec.source.has_holds() {
+    if hold.is_none() && !spec.source.has_holds() {
         return Ok(vec![Report::without_hold(spec.name, stored.is_some())]);
     }
     Ok(vec![Report::new(spec.name, hold, stored, streams)])

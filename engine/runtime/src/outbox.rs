@@ -164,9 +164,7 @@ impl Outbox for StreamLane {
             || capabilities.longest_transaction.is_some();
         let arrived = !inside_transaction && position >= self.until;
         if arrived || (may_cut && self.stop.is_cancelled()) {
-            lock(&self.shared.ledger).advance(position);
-            let (entries, sequel) = self.checkpoint();
-            self.router.settle(entries, sequel).await?;
+            self.commit(position).await?;
             return Ok(Flow::Stop);
         }
         if self.commit_is_due(inside_transaction, pace) {
@@ -180,6 +178,12 @@ impl Outbox for StreamLane {
             self.router.flush().await?;
         }
         Ok(Flow::Continue)
+    }
+
+    async fn commit(&mut self, position: Position) -> Result<()> {
+        lock(&self.shared.ledger).advance(position);
+        let (entries, sequel) = self.checkpoint();
+        self.router.settle(entries, sequel).await
     }
 
     fn note(&mut self, entries: Entries) {

@@ -79,8 +79,12 @@ impl Remote {
         Ok(ledger.has_started().then_some(stored))
     }
 
-    /// What the pipeline keeps on the source.
+    /// What the pipeline keeps on the source, or else where it stands there.
     pub async fn hold(&self) -> Result<Option<Hold>> {
+        if !self.source.has_holds() {
+            let checkpoint = self.store.read(&self.name).await?;
+            return self.source.standing(&self.name, &checkpoint).await;
+        }
         Ok(self
             .source
             .holds()

@@ -58,6 +58,7 @@ impl Shared {
             replacing,
             accept_schema,
             stage,
+            incomplete: copy.is_some_and(|copy| copy.incomplete),
             first: None,
         }
     }
@@ -178,7 +179,10 @@ impl Router {
             return Ok(false);
         }
         if std::mem::take(&mut self.encoded) > 0 {
-            self.tally.count(record);
+            // It stands for any number of rows, often none.
+            if !record.origin.cascade {
+                self.tally.count(record);
+            }
             self.uncommitted_since.get_or_insert_with(Instant::now);
         }
         Ok(true)

@@ -103,7 +103,8 @@ impl Spec {
             consent: self.consent,
             mirrored: self.sink.capabilities().mirrors,
             into_tables: self.sink.capabilities().tables,
-            refuses: self.sink.capabilities().refuses,
+            refuses: self.sink.refusals(),
+            copy_lanes: self.config.lanes(),
             thorough: false,
         }
     }

@@ -84,7 +84,7 @@ impl Instance {
         let identity = spec.source.identify().await?;
         if !self.has_started() {
             self.check().await?;
-            self.refuse_echo(&identity).await?;
+            self.refuse_echo().await?;
         }
         let owner = Owner {
             pipeline: spec.name.clone(),
@@ -166,9 +166,9 @@ impl Instance {
     }
 
     /// The tables that we made would be captured in turn, without end.
-    async fn refuse_echo(&self, source: &Identity) -> Result<()> {
-        let sink = &self.spec.sink;
-        if sink.capabilities().tables && sink.identify().await? == source.id {
+    async fn refuse_echo(&self) -> Result<()> {
+        let Spec { source, sink, .. } = &self.spec;
+        if sink.capabilities().tables && sink.identify().await? == source.location().await? {
             return Err(Error::usage("source and sink are the same database")
                 .help("create another database for the copy; it may be on the same server"));
         }

@@ -52,24 +52,29 @@ pub(crate) async fn survey(log: &dyn Log, shared: &Shared) -> Result<Vec<Notice>
         .collect())
 }
 
-/// Moves the sink's sequences after the source's, unless they stand at `seen`.
+/// Moves the sink's sequences after the source's, unless they stand at `seen`. With none seen, the
+/// pipeline is at a pause.
 pub(crate) async fn pass_counters(
     log: &dyn Log,
     shared: &Shared,
-    seen: &mut Vec<Counter>,
+    seen: Option<&mut Vec<Counter>>,
 ) -> Result<()> {
     if !shared.capabilities.mirrors {
         return Ok(());
     }
     let counters = log.counters().await?;
-    if counters != *seen {
-        shared.lease.advance(&counters).await?;
-        *seen = counters;
+    match seen {
+        None if !counters.is_empty() => shared.lease.advance(&counters, true).await?,
+        Some(seen) if counters != *seen => {
+            shared.lease.advance(&counters, false).await?;
+            *seen = counters;
+        }
+        _ => {}
     }
     Ok(())
 }
 
-/// Sends what each look finds, all at once. It ends only by failing.
+/// Sends what each look finds. It ends only by failing.
 pub(crate) async fn watch(
     log: Arc<dyn Log>,
     shared: Arc<Shared>,
@@ -82,11 +87,14 @@ pub(crate) async fn watch(
         tokio::time::sleep(interval).await;
         // First, so that an instance that was replaced changes nothing more on the source.
         shared.lease.watch().await?;
-        let mut found = survey(&*log, &shared).await?;
-        found.extend(requests.poll().await?);
-        if !found.is_empty() {
-            let _ = notices.send(found);
-        }
-        pass_counters(&*log, &shared, &mut counters).await?;
+        // Each is sent before the next wait: the coordinator may be about to end, and asks only once.
+        let send = |found: Vec<Notice>| {
+            if !found.is_empty() {
+                let _ = notices.send(found);
+            }
+        };
+        send(survey(&*log, &shared).await?);
+        send(requests.poll().await?);
+        pass_counters(&*log, &shared, Some(&mut counters)).await?;
     }
 }

@@ -7,6 +7,7 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use super::Reader;
+use crate::TableName;
 
 pub trait Setting: Sized {
     /// The error says what is wrong with the text. It must not repeat a secret.
@@ -109,6 +110,30 @@ impl Setting for Secret {
 /// Every setting under a key such as `producer.*`, by the rest of its key. Any may be a secret.
 #[derive(Clone, Debug, Default)]
 pub struct Prefixed(pub BTreeMap<String, Secret>);
+
+impl Prefixed {
+    /// Where keys end in `column`, `table.column` or `schema.table.column`: the most exact one for a
+    /// column that has had `names`, with its value.
+    pub fn of_column<'a>(
+        &self,
+        table: &TableName,
+        names: impl IntoIterator<Item = &'a str>,
+    ) -> Option<(&str, &str)> {
+        if self.0.is_empty() {
+            return None;
+        }
+        let spellings = |name: &str| {
+            [
+                format!("{table}.{name}"),
+                format!("{}.{name}", table.table),
+                name.to_owned(),
+            ]
+        };
+        let mut keys = names.into_iter().flat_map(spellings);
+        let found = keys.find_map(|key| self.0.get_key_value(&key));
+        found.map(|(key, value)| (key.as_str(), value.expose().trim()))
+    }
+}
 
 impl Setting for Prefixed {
     fn parse(_: &str) -> Result<Self, String> {

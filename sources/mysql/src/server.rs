@@ -1,8 +1,11 @@
 //! The server as the user has named it.
 
+use std::collections::BTreeMap;
+use std::sync::{Arc, Mutex};
+
 use rowtide_client_mysql::{Address, Connection};
 use rowtide_model::{Error, Name, Result, TableFilter, TableName};
-use rowtide_mysql_ddl::shadow_of;
+use rowtide_mysql_ddl::{Tracked, shadow_of};
 use rowtide_mysql_values::Mappings;
 
 use crate::Config;
@@ -14,6 +17,8 @@ pub(crate) struct Server {
     pub address: Address,
     pub config: Config,
     pub mappings: Mappings,
+    /// Tables whose logged rows did not fit what we knew of them. It outlives an attempt.
+    pub misfits: Mutex<BTreeMap<Name, Arc<Tracked>>>,
 }
 
 impl Server {
@@ -37,11 +42,17 @@ impl Server {
     }
 
     /// The working table of an online migration is left out, as it stands for the table that it is
-    /// named after. `exists` says whether the database has a table.
-    pub fn captures(&self, filter: &TableFilter, table: &Name, exists: impl Fn(&str) -> bool) -> bool {
+    /// named after, unless the user names it. `exists` says whether a table is known.
+    pub fn captures(
+        &self,
+        filter: &TableFilter,
+        table: &Name,
+        exists: impl Fn(&str) -> bool,
+    ) -> bool {
+        let name = self.name_of(table);
         **table != *STATE_TABLE
-            && !shadow_of(table).is_some_and(exists)
-            && filter.matches(&self.name_of(table))
+            && filter.matches(&name)
+            && (filter.names(&name) || !shadow_of(table).is_some_and(exists))
     }
 }
 

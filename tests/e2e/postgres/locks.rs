@@ -113,6 +113,7 @@ fn an_error_of_the_sink_is_not_taken_for_a_migration_of_the_source() {
         mirrored: false,
         into_tables: false,
         refuses: Default::default(),
+        copy_lanes: 1,
         thorough: false,
     };
     let resume = Resume {

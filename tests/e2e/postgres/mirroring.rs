@@ -51,6 +51,7 @@ impl<'a> Reading<'a> {
             mirrored: true,
             into_tables: true,
             refuses: Default::default(),
+            copy_lanes: 1,
             thorough: false,
         };
         let resume = Resume {
@@ -152,6 +153,10 @@ impl Outbox for Transcript {
         } else {
             Flow::Continue
         })
+    }
+
+    async fn commit(&mut self, _: Position) -> Result<()> {
+        Ok(())
     }
 
     fn note(&mut self, _: Entries) {}

@@ -6,6 +6,7 @@
 //! The set of tables that stream never changes under a running stream. The coordinator stops it at
 //! a boundary, changes the ledger, and starts it again, so there is no race to reason about.
 
+mod kin;
 mod orders;
 mod round;
 mod targets;
@@ -104,8 +105,9 @@ impl Coordinator {
                 self.finish_targets().await?;
             }
             if (arrived && self.unfinished.is_none()) || self.log.is_exhausted() {
-                // The sink itself may have asked for a copy, with its last commit.
-                self.waiting = self.requests.poll().await?;
+                                // The stream may have met a new table, and the sink may have asked for a copy.
+                self.waiting = watcher::survey(&*self.log, &self.shared).await?;
+                self.waiting.extend(self.requests.poll().await?);
                 if self.waiting.is_empty() && self.notices.is_empty() {
                     break;
                 }
@@ -118,7 +120,7 @@ impl Coordinator {
                 .await?;
             arrived = self.has_reached(goal);
         }
-        watcher::pass_counters(&*self.log, &self.shared, &mut Vec::new()).await
+        watcher::pass_counters(&*self.log, &self.shared, None).await
     }
 
     async fn stream_to(&mut self, position: Position) -> Result<()> {

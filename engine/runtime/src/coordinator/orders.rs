@@ -110,8 +110,7 @@ impl Coordinator {
                     );
                     ledger.request_done(number);
                 }
-                Notice::Request(number, Request::Replace { table }) => {
-                    let reason = "a partition was dropped or detached".to_owned();
+                Notice::Request(number, Request::Replace { table, reason }) => {
                     ledger.doubt(
                         &table,
                         Stale {

@@ -56,9 +56,14 @@ impl Coordinator {
     /// Copies that can be cut short at no cost get rounds of their own, which end after
     /// [`LONGEST_HOLD`]. They take turns with the others. Says which kind it has picked.
     fn pick(&mut self, wanted: Vec<TableId>) -> (Vec<TableId>, bool) {
+        let related = self.relations().concat();
         let ledger = lock(&self.shared.ledger);
-        let is_sliced =
-            |id: &TableId| self.can_resume(ledger.entry(*id)) && !ledger.entry(*id).is_fresh();
+        let is_sliced = |id: &TableId| {
+            let table = ledger.entry(*id);
+            // Between two rounds, a cascade would have to pass through rows that are not there yet.
+            let lacks_rows = table.copy.iter().any(|it| it.replace || it.incomplete);
+            self.can_resume(table) && !table.is_fresh() && !(lacks_rows && related.contains(id))
+        };
         let (sliced, whole): (Vec<_>, Vec<_>) = wanted.into_iter().partition(is_sliced);
         self.sliced_last = whole.is_empty() || (!sliced.is_empty() && !self.sliced_last);
         (
@@ -70,6 +75,7 @@ impl Coordinator {
     /// A mirror's table that is renewed in place stays in step with the others if they wait too.
     /// Says whether they do.
     fn hold(&self, wanted: &[TableId], sliced: bool) -> bool {
+        let kin = self.with_kin(wanted);
         let mut ledger = lock(&self.shared.ledger);
         let is_readable = |id: &TableId| {
             ledger
@@ -80,7 +86,7 @@ impl Coordinator {
         };
         let all_wait = sliced && self.shared.capabilities.mirrors && wanted.iter().any(is_readable);
         let is_held = |(id, table): &(TableId, &TableEntry)| {
-            wanted.binary_search(id).is_ok() || (all_wait && !table.is_fresh())
+            kin.contains(id) || (all_wait && !table.is_fresh())
         };
         let held = Vec::from_iter(ledger.tables().filter(is_held).map(|(id, _)| id));
         ledger.hold(&held);
@@ -128,7 +134,9 @@ impl Coordinator {
         longest: Duration,
     ) -> Result<()> {
         let (log, shared, stop) = (self.log.clone(), self.shared.clone(), self.stop.clone());
-        let (mut asked, mut followed) = (Vec::new(), false);
+        let is_followed = |id: &TableId| !lock(&shared.ledger).entry(*id).is_fresh();
+        let followed = self.with_kin(wanted).iter().any(is_followed) && self.config().streams();
+        let mut asked = Vec::new();
         for &id in wanted {
             let ledger = lock(&shared.ledger);
             let table = ledger.entry(id);
@@ -137,7 +145,6 @@ impl Coordinator {
                 table.name.clone(),
                 layout.filter(|_| self.can_resume(table)),
             ));
-            followed |= !table.is_fresh() && self.config().streams();
         }
 
         // A snapshot waits for the source's open transactions, which may take hours.

@@ -92,6 +92,6 @@ impl Coordinator {
         monitor.enter(Phase::Indexing);
         monitor.lag_during(lease.finish(&self.targets()?)).await?;
         self.unfinished = None;
-        watcher::pass_counters(&*self.log, &self.shared, &mut Vec::new()).await
+        watcher::pass_counters(&*self.log, &self.shared, None).await
     }
 }

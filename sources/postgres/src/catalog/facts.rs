@@ -245,6 +245,7 @@ impl Facts {
                 Some(schema) => format!("{db}.{schema}.{table}"),
             },
             former_names: self.former_names.clone(),
+            cascades: Vec::new(),
             columns: self.columns.iter().map(ColumnFacts::field).collect(),
             key: self.key.iter().filter_map(place).collect(),
             design,

@@ -5,7 +5,6 @@ mod tables;
 
 use rowtide_client_postgres::Connection;
 use rowtide_client_postgres::design::not_carried;
-use rowtide_model::settings::nearest;
 use rowtide_model::source::Demand;
 use rowtide_model::{ErrorKind, Finding, Result, Severity, TableName};
 
@@ -113,28 +112,6 @@ format!("these are not carried to the target: {}", kinds.join(", ")),
 
 /// Fails if a pattern of `--tables` matches none of `names`.
 pub(crate) fn refuse_misspelt(demand: &Demand, names: &[TableName]) -> Result<()> {
-    let finding = |pattern: &str| {
-        let spell = |name: &TableName| {
-            if pattern.contains('.') {
-                name.to_string()
-            } else {
-                name.table.to_string()
-            }
-        };
-        let spellings: Vec<_> = names.iter().map(spell).collect();
-        let remedy = match nearest(pattern, spellings.iter().map(String::as_str)) {
-            Some(near) => {
-                format!("the nearest is `{near}`; views and single partitions cannot be captured")
-            }
-            None => "this database has no tables; check its name in the URL".to_owned(),
-        };
-        Finding::blocker(format!("`{pattern}` matches no table"), remedy)
-    };
-    let findings: Vec<_> = demand
-        .tables
-        .unmatched(names)
-        .into_iter()
-        .map(finding)
-        .collect();
+    let findings = Finding::of_misspelt(&demand.tables, names);
     Finding::refuse_blockers(&findings).map_err(|error| error.with_kind(ErrorKind::Usage))
 }

@@ -1,0 +1,146 @@
+//! The source while a pipeline runs.
+
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use rowtide_client_mysql::Connection;
+use rowtide_client_mysql::design::read_counters;
+use rowtide_model::design::Counter;
+use rowtide_model::source::{Control, Layout, Log, Outbox, Snapshot, Survey};
+use rowtide_model::{Finding, Position, Result, TableName, async_trait, lock};
+use tokio::sync::Mutex;
+
+use crate::capture::Capture;
+use crate::lookout::Lookout;
+use crate::position::Anchors;
+use crate::reconcile::{is_near, reconcile};
+use crate::resume::explain;
+use crate::snapshot::Snapshots;
+use crate::standing::announce;
+use crate::{stream, survey};
+
+/// How often the history is compared with the server's catalog, while nothing suggests a difference.
+const BETWEEN_COMPARISONS: Duration = Duration::from_secs(30);
+
+pub(crate) struct MysqlLog {
+    capture: Arc<Capture>,
+    /// `None` if the pipeline only copies.
+    anchors: Option<Mutex<Anchors>>,
+    /// The name of a binlog file without its number.
+    file_stem: String,
+    watch: Mutex<Watch>,
+    snapshots: Mutex<Snapshots>,
+}
+
+struct Watch {
+    connection: Connection,
+    has_looked: bool,
+    is_announced: bool,
+    compared: Option<Instant>,
+    alerts: Vec<Finding>,
+}
+
+impl MysqlLog {
+    pub fn new(
+        capture: Capture,
+        anchors: Option<Anchors>,
+        file_stem: String,
+        connection: Connection,
+        has_compared: bool,
+    ) -> Self {
+        let watch = Watch {
+            connection,
+            has_looked: false,
+            is_announced: capture.demand.temporary,
+            compared: has_compared.then(Instant::now),
+            alerts: Vec::new(),
+        };
+        Self {
+            capture: Arc::new(capture),
+            anchors: anchors.map(Mutex::new),
+            file_stem,
+            watch: Mutex::new(watch),
+            snapshots: Mutex::default(),
+        }
+    }
+
+    async fn compare_if_due(&self, watch: &mut Watch) -> Result<()> {
+        let capture = &*self.capture;
+        let (read, has_unknown) = {
+            let tables = lock(&capture.tables);
+            let mut all = tables.history.tables().iter();
+            let has_unknown =
+                all.any(|(name, it)| it.definition.is_none() && capture.captures(&tables, name));
+            (tables.read, has_unknown)
+        };
+        let is_due = watch
+            .compared
+            .is_none_or(|at| at.elapsed() >= BETWEEN_COMPARISONS);
+        if capture.demand.streams
+            && (has_unknown || is_due)
+            && is_near(read, capture.feed.end(&mut watch.connection).await?)
+        {
+            let mut lookout = Lookout::new(read);
+            watch.alerts = reconcile(capture, &mut watch.connection, None, &mut lookout).await?;
+            watch.compared = Some(Instant::now());
+        }
+        Ok(())
+    }
+}
+
+#[async_trait]
+impl Log for MysqlLog {
+    async fn stream(&self, from: Position, out: &mut dyn Outbox, control: Control) -> Result<()> {
+        let anchors = self.anchors.as_ref();
+        let mut anchors = anchors
+            .expect("a pipeline that only copies does not stream")
+            .lock()
+            .await;
+        let backlog = self.end().await?;
+        let streaming = stream::run(
+            &self.capture,
+            &mut anchors,
+            &self.file_stem,
+            from,
+            backlog,
+            out,
+            control,
+        );
+        streaming.await.map_err(explain)
+    }
+
+    async fn end(&self) -> Result<Position> {
+        let connection = &mut self.watch.lock().await.connection;
+        self.capture.feed.end(connection).await
+    }
+
+    async fn survey(&self) -> Result<Survey> {
+        let (capture, watch) = (&*self.capture, &mut *self.watch.lock().await);
+        if !watch.is_announced {
+            let announcing = announce(&mut watch.connection, &capture.demand.pipeline);
+            watch.is_announced = capture.feed.server.in_time(announcing).await?;
+        }
+        self.compare_if_due(watch).await.map_err(explain)?;
+        let is_first = !std::mem::replace(&mut watch.has_looked, true);
+        Ok(Survey {
+            news: survey::news(capture, &mut watch.connection, is_first).await?,
+            alerts: watch.alerts.clone(),
+            held_bytes: 0,
+        })
+    }
+
+    async fn snapshot(&self, tables: &[(TableName, Option<Layout>)]) -> Result<Snapshot> {
+        let mut snapshots = self.snapshots.lock().await;
+        snapshots.take(&self.capture, tables).await.map_err(explain)
+    }
+
+    async fn counters(&self) -> Result<Vec<Counter>> {
+        let (feed, mut watch) = (&self.capture.feed, self.watch.lock().await);
+        let reading = read_counters(&mut watch.connection, &feed.database);
+        feed.server.in_time(reading).await
+    }
+
+    async fn close(&self) -> Result<()> {
+        Ok(())
+    }
+}

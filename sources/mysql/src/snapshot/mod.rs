@@ -1,0 +1,291 @@
+//! A view of some tables as of one position, on several connections.
+//!
+//! The runtime is given a table only if no DDL lies between the stream and the view, so the copy
+//! and the changes after it have the same columns. Otherwise it lets the stream catch up, and asks
+//! again. No lock on a table outlasts one part, so DDL may also come during the copy. Each part
+//! therefore looks through the log once it holds its table: a renamed column leaves no other sign.
+
+mod changed;
+mod views;
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering};
+
+use rowtide_client_mysql::{Connection, number, quote_ident};
+use rowtide_model::source::{Layout, Part, PartReader, Plan, Rows, Snapshot, View};
+use rowtide_model::{Envelope, Finding, Name, Result, TableName, Value, async_trait, lock, now_ms};
+use tokio::sync::Mutex;
+
+use self::changed::Keys;
+use self::views::Views;
+use crate::capture::Capture;
+use crate::copy::{Splitter, Stamp, Subject, read_part};
+use crate::lookout::Lookout;
+use crate::reconcile::{is_near, reconcile};
+
+/// The table, a column or the key is gone, DDL has it locked, or it was rebuilt after the view.
+const ALTERED: [u16; 5] = [1054, 1146, 1176, 1205, 1412];
+
+fn unless_altered<T>(outcome: Result<T>) -> Result<Option<T>> {
+    match outcome {
+        Err(error) if number(&error).is_some_and(|it| ALTERED.contains(&it)) => Ok(None),
+        outcome => outcome.map(Some),
+    }
+}
+
+#[derive(Default)]
+pub(crate) struct Snapshots {
+    splitter: Splitter,
+    /// Whether the last call only had the stream catch up.
+    put_off: bool,
+}
+
+struct Wanted<'a> {
+    subject: Subject,
+    envelope: Arc<Envelope>,
+    earlier: Option<&'a Layout>,
+}
+
+impl Snapshots {
+    pub async fn take(
+        &mut self,
+        capture: &Arc<Capture>,
+        asked: &[(TableName, Option<Layout>)],
+    ) -> Result<Snapshot> {
+        let (feed, streams) = (&capture.feed, capture.demand.streams);
+        let mut connection = views::connect(feed).await?;
+        let read = lock(&capture.tables).read;
+        let end = if streams {
+            feed.end(&mut connection).await?
+        } else {
+            read
+        };
+        let mut copying = Copying {
+            capture: capture.clone(),
+            stamp: Stamp {
+                position: end,
+                taken_ms: now_ms(),
+            },
+            subjects: BTreeMap::new(),
+            changed: BTreeMap::new(),
+            connections: Vec::new(),
+            locked: false,
+            lookout: Mutex::new(Lookout::new(read)),
+        };
+        let mut plans = BTreeMap::new();
+        self.put_off = !self.put_off && !is_near(read, end);
+        if !self.put_off {
+            plans = self.plan(&mut copying, connection, asked).await?;
+        }
+        Ok(Snapshot {
+            position: copying.stamp.position,
+            taken_ms: copying.stamp.taken_ms,
+            plans: asked
+                .iter()
+                .map(|(name, _)| plans.remove(&name.table))
+                .collect(),
+            view: Arc::new(Readers {
+                copying: Arc::new(copying),
+                count: AtomicUsize::new(0),
+            }),
+        })
+    }
+
+    async fn plan(
+        &mut self,
+        copying: &mut Copying,
+        mut connection: Connection,
+        asked: &[(TableName, Option<Layout>)],
+    ) -> Result<BTreeMap<Name, Plan>> {
+        let (capture, lookout) = (&*copying.capture, copying.lookout.get_mut());
+        let (feed, names) = (
+            &capture.feed,
+            Vec::from_iter(asked.iter().map(|it| it.0.table.clone())),
+        );
+        Finding::refuse_blockers(
+            &reconcile(capture, &mut connection, Some(&names), lookout).await?,
+        )?;
+        if capture.demand.streams {
+            lookout.advance(feed, copying.stamp.position).await?;
+        }
+        let mut wanted = wanted(capture, asked, lookout);
+        // Tables without read views stay locked while they are read, so they do not wait for others.
+        if wanted.iter().any(|it| !it.subject.definition.transactional) {
+            wanted.retain(|it| !it.subject.definition.transactional);
+        }
+        if wanted.is_empty() {
+            return Ok(BTreeMap::new());
+        }
+
+        let subjects = Vec::from_iter(wanted.iter().map(|it| (&it.subject, it.earlier)));
+        let splitting = self.splitter.split(
+            &mut connection,
+            &subjects,
+            feed.server.config.part_bytes.get(),
+        );
+        let Some(layouts) = unless_altered(splitting.await)? else {
+            return Ok(BTreeMap::new());
+        };
+        let parts: u64 = layouts.iter().map(|layout| layout.parts).sum();
+        let lanes = capture.demand.copy_lanes.min(parts as usize).max(1);
+        let subjects = Vec::from_iter(wanted.iter().map(|it| &it.subject));
+        let Some(views) = unless_altered(Views::open(capture, connection, &subjects, lanes).await)?
+        else {
+            return Ok(BTreeMap::new());
+        };
+        if capture.demand.streams {
+            lookout.advance(feed, views.latest).await?;
+        }
+
+        copying.stamp = Stamp {
+            position: views.position,
+            taken_ms: views.taken_ms,
+        };
+        (copying.changed, copying.locked) = (views.changed, views.locked);
+        copying.connections = views.connections.into_iter().map(Mutex::new).collect();
+        let mut plans = BTreeMap::new();
+        for (
+            Wanted {
+                subject, envelope, ..
+            },
+            layout,
+        ) in wanted.into_iter().zip(layouts)
+        {
+            if !lookout.saw_altered(&subject.name.table) {
+                plans.insert(subject.name.table.clone(), Plan { envelope, layout });
+                copying.subjects.insert(subject.name.table.clone(), subject);
+            }
+        }
+        Ok(plans)
+    }
+}
+
+/// The tables that are as the runtime was told, as far as the lookout has seen.
+fn wanted<'a>(
+    capture: &Capture,
+    asked: &'a [(TableName, Option<Layout>)],
+    lookout: &Lookout,
+) -> Vec<Wanted<'a>> {
+    let tables = lock(&capture.tables);
+    let wanted = |(name, earlier): &'a (TableName, Option<Layout>)| {
+        let (told, envelope) = tables.told.get(&name.table)?.present.as_ref()?;
+        if tables.history.now(&name.table) != Some(told) || lookout.saw_altered(&name.table) {
+            return None;
+        }
+        let definition = told.definition.clone()?;
+        let subject = Subject {
+            name: name.clone(),
+            mappings: capture.mappings(&name.table, told, &definition),
+            definition,
+        };
+        Some(Wanted {
+            subject,
+            envelope: envelope.clone(),
+            earlier: earlier.as_ref(),
+        })
+    };
+    asked.iter().filter_map(wanted).collect()
+}
+
+struct Copying {
+    capture: Arc<Capture>,
+    stamp: Stamp,
+    subjects: BTreeMap<Name, Subject>,
+    /// Rows that the views may show as of a later position. The stream brings them.
+    changed: BTreeMap<Name, Keys>,
+    connections: Vec<Mutex<Connection>>,
+    /// Whether the one connection holds all the tables locked.
+    locked: bool,
+    lookout: Mutex<Lookout>,
+}
+
+impl Copying {
+    /// Keeps DDL off the table, and says whether there has been none since the view.
+    async fn hold(&self, connection: &mut Connection, table: &str) -> Result<bool> {
+        let feed = &self.capture.feed;
+        let sql = format!("SELECT 1 FROM {} LIMIT 0", quote_ident(table));
+        feed.server.in_time(connection.execute(sql)).await?;
+        if !self.capture.demand.streams {
+            return Ok(true);
+        }
+        let end = feed.end(connection).await?;
+        let mut lookout = self.lookout.lock().await;
+        lookout.advance(feed, end).await?;
+        Ok(!lookout.saw_altered(table))
+    }
+
+    async fn read(
+        &self,
+        connection: &mut Connection,
+        plan: &Plan,
+        part: u64,
+        out: &mut dyn Rows,
+    ) -> Result<Part> {
+        let table = &plan.envelope.table().name.table;
+        if !self.locked && !self.hold(connection, table).await? {
+            return Ok(Part::Outdated);
+        }
+        let skip = self
+            .changed
+            .get(table)
+            .map(|keys| |row: &[Value]| keys.has(row));
+        let skip = skip.as_ref().map(|skip| skip as _);
+        let timeout = self.capture.feed.server.config.timeout;
+        read_part(
+            connection,
+            &self.subjects[table],
+            plan,
+            part,
+            self.stamp,
+            skip,
+            timeout,
+            out,
+        )
+        .await?;
+        Ok(Part::Copied)
+    }
+}
+
+struct Readers {
+    copying: Arc<Copying>,
+    count: AtomicUsize,
+}
+
+#[async_trait]
+impl View for Readers {
+    async fn reader(&self) -> Result<Box<dyn PartReader>> {
+        let lane = self.count.fetch_add(1, Ordering::Relaxed);
+        Ok(Box::new(Reader {
+            copying: self.copying.clone(),
+            lane,
+        }))
+    }
+}
+
+struct Reader {
+    copying: Arc<Copying>,
+    lane: usize,
+}
+
+#[async_trait]
+impl PartReader for Reader {
+    async fn read(&mut self, plan: &Plan, part: u64, out: &mut dyn Rows) -> Result<Part> {
+        let Copying {
+            connections,
+            capture,
+            locked,
+            ..
+        } = &*self.copying;
+        let connection = &mut *connections[self.lane % connections.len()].lock().await;
+        let outcome = unless_altered(self.copying.read(connection, plan, part, out).await)?;
+        if !locked {
+            capture
+                .feed
+                .server
+                .in_time(connection.execute(views::LET_GO))
+                .await?;
+        }
+        Ok(outcome.unwrap_or(Part::Outdated))
+    }
+}
