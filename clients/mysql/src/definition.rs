@@ -15,6 +15,9 @@ pub struct Definition {
     pub columns: Vec<Column>,
     /// The columns of the primary key; empty if there is none.
     pub key: Vec<Name>,
+    /// The column that has `AUTO_INCREMENT`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub auto_increment: Option<Name>,
     /// The character set that new text columns get.
     pub charset: Name,
     /// Whether its engine has transactions and read views, as InnoDB does.
@@ -38,6 +41,28 @@ impl Definition {
     pub fn key_positions(&self) -> Vec<usize> {
         Vec::from_iter(self.key.iter().filter_map(|name| self.position(name)))
     }
+}
+
+/// The character set that has this name, or that a collation of this name belongs to.
+pub fn charset_named(name: &str) -> Name {
+    let charset = name.split('_').next().unwrap_or(name).to_lowercase();
+    match &*charset {
+        "utf8" => "utf8mb3".into(),
+        _ => charset.into(),
+    }
+}
+
+/// Whether a character set has every Unicode character.
+pub fn has_all_characters(charset: &str) -> bool {
+    matches!(
+        charset,
+        "utf8mb4" | "utf16" | "utf16le" | "utf32" | "gb18030"
+    )
+}
+
+/// See [`Definition::transactional`].
+pub fn is_transactional(engine: &str) -> bool {
+    (["InnoDB", "RocksDB"].iter()).any(|known| known.eq_ignore_ascii_case(engine))
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -65,8 +90,8 @@ pub struct Column {
     /// What it was called before, oldest first.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub former_names: Vec<Name>,
-    /// The constant that older rows got when the column was added, as `SELECT` shows it. Only for
-    /// integers, decimals, text and ENUM.
+    /// The constant that older rows got when the column was added, as `SELECT` shows it; bits
+    /// as `b'101'`. Never for a TIMESTAMP, which would depend on the session's time zone.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub older_rows: Option<Name>,
 }
@@ -125,6 +150,19 @@ pub enum Size {
 impl Size {
     fn prefix(self) -> &'static str {
         ["tiny", "", "medium", "long"][self as usize]
+    }
+}
+
+impl DataType {
+    /// The spatial type that has this lower-case name.
+    pub fn geometry(name: &str) -> Option<Self> {
+        let kind = match name {
+            "geomcollection" => "geometrycollection",
+            "geometry" | "point" | "linestring" | "polygon" | "multipoint" | "multilinestring"
+            | "multipolygon" | "geometrycollection" => name,
+            _ => return None,
+        };
+        Some(Self::Geometry(kind.into()))
     }
 }
 
