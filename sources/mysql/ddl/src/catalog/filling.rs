@@ -77,7 +77,7 @@ fn show(constant: &Constant, column: &Column) -> Option<String> {
         (Bit(_), Bits(bits)) => Some(format!("b'{bits:b}'")),
         (Bit(_), Number(number)) => Some(format!("b'{:b}'", number.parse::<u64>().ok()?)),
         (Year, Number(year) | Constant::Text(year)) => {
-            let is_plain = year.len() == 4 && (1901..=2155).contains(&year.parse().ok()?);
+            let is_plain = year.len() == 4 && (1901..=2155).contains(&year.parse::<u16>().ok()?);
             is_plain.then(|| year.clone())
         }
         (Date, Constant::Text(day)) => is_day(day).then(|| day.clone()),
