@@ -4,11 +4,14 @@
 //! The server's catalog is of today, so it counts only for tables that no statement has touched
 //! between the stream's position and the moment that it was read.
 
+use std::collections::BTreeMap;
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use rowtide_client_mysql::definition::Definition;
 use rowtide_client_mysql::{Connection, describe};
 use rowtide_model::{Finding, Name, Position, Result, lock};
-use rowtide_mysql_ddl::agree;
+use rowtide_mysql_ddl::{Tracked, agree};
 
 use crate::capture::{Capture, Feed};
 use crate::lookout::Lookout;
@@ -55,6 +58,33 @@ pub(crate) async fn settle(feed: &Feed, connection: &mut Connection) -> Result<b
     }
 }
 
+/// What the server says of the tables that are not as tracked; `None` if it has no such table.
+type Differences = BTreeMap<Name, Option<Result<Definition>>>;
+
+async fn differences(
+    feed: &Feed,
+    connection: &mut Connection,
+    only: Option<&[Name]>,
+    tracked: &BTreeMap<Name, Arc<Tracked>>,
+) -> Result<Differences> {
+    let asked = tracked
+        .keys()
+        .filter(|name| only.is_none_or(|only| only.contains(name)));
+    let mut found = Differences::from_iter(asked.map(|name| (name.clone(), None)));
+    let described = describe(connection, &feed.database, only).await?.tables;
+    found.extend(described.into_iter().map(|(name, it)| (name, Some(it))));
+    found.retain(|name, described| {
+        let known = tracked.get(name).and_then(|it| it.definition.as_ref());
+        match (known, described) {
+            (Some(known), Some(Ok(described))) => !agree(known, described),
+            // The log has told us more than the catalog can.
+            (Some(_), Some(Err(_))) => false,
+            _ => true,
+        }
+    });
+    Ok(found)
+}
+
 /// Checks `only` those tables, or all. `lookout` must have begun at the stream's position.
 /// Returns what is wrong with the captured tables that cannot be read.
 pub(crate) async fn reconcile(
@@ -65,24 +95,19 @@ pub(crate) async fn reconcile(
 ) -> Result<Vec<Finding>> {
     let feed = &capture.feed;
     let tracked = lock(&capture.tables).history.tables().clone();
-    let reading = async {
-        settle(feed, connection).await?;
-        describe(connection, &feed.database, only).await
-    };
-    let mut found = feed.server.in_time(reading).await?.tables;
-    let is_asked = |name: &&Name| only.is_none_or(|only| only.contains(name));
-    let gone = tracked.keys().filter(is_asked);
-    let gone = Vec::from_iter(gone.filter(|name| !found.contains_key(*name)));
-    found.retain(|name, described| {
-        let known = tracked
-            .get(name)
-            .and_then(|table| table.definition.as_ref());
-        match (known, described) {
-            (Some(known), Ok(described)) => !agree(known, described),
-            (known, _) => known.is_none(),
+    let looking = async {
+        if differences(feed, connection, only, &tracked)
+            .await?
+            .is_empty()
+        {
+            return Ok(Differences::new());
         }
-    });
-    if found.is_empty() && gone.is_empty() {
+        // DDL that the stream has met may not have been visible yet.
+        settle(feed, connection).await?;
+        differences(feed, connection, only, &tracked).await
+    };
+    let found = feed.server.in_time(looking).await?;
+    if found.is_empty() {
         return Ok(Vec::new());
     }
 
@@ -92,26 +117,24 @@ pub(crate) async fn reconcile(
         lookout.advance(feed, end).await?;
     }
     let (mut tables, mut findings) = (lock(&capture.tables), Vec::new());
-    for name in gone {
-        if !lookout.saw_altered(name) && tables.history.now(name) == tracked.get(name) {
-            tables.history.remove(name, end);
-        }
-    }
     for (name, described) in found {
         if lookout.saw_altered(&name) || tables.history.now(&name) != tracked.get(&name) {
             continue;
         }
         match described {
-            Ok(definition) => tables.history.adopt(&name, definition, end),
-            Err(error) if capture.captures(&tables, &name) => findings.push(Finding::blocker(
-                format!(
-                    "cannot capture {}: {}",
-                    feed.server.name_of(&name),
-                    error.message()
-                ),
-                error.remedy().unwrap_or("leave it out with --tables"),
-            )),
-            Err(_) => {}
+            None => tables.history.remove(&name, end),
+            Some(Ok(definition)) => tables.history.adopt(&name, definition, end),
+            Some(Err(error)) if capture.captures(&tables, &name) => {
+                findings.push(Finding::blocker(
+                    format!(
+                        "cannot capture {}: {}",
+                        feed.server.name_of(&name),
+                        error.message()
+                    ),
+                    error.remedy().unwrap_or("leave it out with --tables"),
+                ))
+            }
+            Some(Err(_)) => {}
         }
     }
     Ok(findings)

@@ -1,9 +1,9 @@
 //! Finds our place in the log again, or proves that we cannot. It never jumps ahead.
 
-use rowtide_client_mysql::{Address, Connection};
+use rowtide_client_mysql::{Address, Connection, quote_literal};
 use rowtide_model::source::Resume;
 use rowtide_model::{Error, Position, Result};
-use rowtide_mysql_binlog::{self as binlog, File, GAP};
+use rowtide_mysql_binlog::{self as binlog, File, GAP, Gtids};
 
 use crate::position::{Anchor, Anchors, Lineage};
 
@@ -54,8 +54,7 @@ pub(crate) async fn find_place(
         };
         return match find(at.file) {
             Some(file) if file.size >= at.offset => Ok(stored),
-            // The set tells whether the purged files had anything that we lack; the server checks that.
-            None if at.file < oldest && anchor.has_gtids && has_all(connection, anchor).await? => {
+            None if at.file < oldest && has_read_all_purged(connection, files, anchor).await? => {
                 by_gtid(connection, stored.lineage.clone(), anchor).await
             }
             None if at.file < oldest => Err(gap(format!(
@@ -94,6 +93,24 @@ pub(crate) async fn find_place(
 async fn has_all(connection: &mut Connection, anchor: &Anchor) -> Result<bool> {
     let executed = binlog::executed(connection).await?;
     Ok(executed.is_some_and(|executed| executed.contains_all(&anchor.gtids)))
+}
+
+/// Whether the log now begins with the very transaction that we need next.
+async fn has_read_all_purged(
+    connection: &mut Connection,
+    files: &[File],
+    anchor: &Anchor,
+) -> Result<bool> {
+    let sql = match files.first() {
+        Some(oldest) if connection.server().is_mariadb => {
+            format!("SELECT BINLOG_GTID_POS({}, 4)", quote_literal(&oldest.name))
+        }
+        _ => "SELECT @@GLOBAL.gtid_purged".to_owned(),
+    };
+    let [purged] = connection.row(&sql).await?;
+    let (purged, read) = (Gtids::parse(&purged)?, &anchor.gtids);
+    let has_gtids = anchor.has_gtids && binlog::executed(connection).await?.is_some();
+    Ok(has_gtids && read.contains_all(&purged) && purged.contains_all(read))
 }
 
 async fn by_gtid(

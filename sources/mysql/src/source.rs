@@ -269,7 +269,11 @@ impl Source for MysqlSource {
         let (feed, mut history, logs_cascades) = server.in_time(opening).await?;
 
         let mut entries = Entries::default();
-        history.store(&mut entries);
+        // A run that only copies must not put today's tables beside an earlier run's position.
+        if demand.streams || Anchors::load(resume.checkpoint)?.is_none() {
+            history.store(&mut entries);
+        }
+
         anchors
             .iter()
             .for_each(|anchors| anchors.store(&mut entries));

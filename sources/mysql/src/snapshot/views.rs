@@ -13,7 +13,7 @@ use std::time::{Duration, Instant};
 
 use futures_util::future::try_join_all;
 use rowtide_client_mysql::{Connection, number, quote_ident};
-use rowtide_model::{Error, Name, Position, Result, now_ms};
+use rowtide_model::{Error, Name, Position, Result};
 use rowtide_mysql_binlog::Coordinates;
 
 use super::changed::{Keys, changed_keys};
@@ -61,7 +61,7 @@ impl Views {
             connections: Vec::new(),
             position: Position::default(),
             latest: Position::default(),
-            taken_ms: now_ms(),
+            taken_ms: feed.server.in_time(clock(&mut own)).await?,
             changed: BTreeMap::new(),
             locked: subjects.iter().any(|it| !it.definition.transactional),
         };
@@ -108,7 +108,7 @@ impl Views {
     }
 
     async fn begin(&mut self) -> Result<()> {
-        self.taken_ms = now_ms();
+        self.taken_ms = clock(&mut self.connections[0]).await?;
         try_join_all(self.connections.iter_mut().map(|it| it.execute(OPEN)))
             .await
             .map(drop)
@@ -149,6 +149,15 @@ impl Views {
 pub(super) struct Obstacle<'a> {
     pub subject: &'a Subject,
     pub why: &'static str,
+}
+
+/// The time as the binlog would have it, which in MariaDB is to the second.
+async fn clock(connection: &mut Connection) -> Result<i64> {
+    let digits = if connection.server().is_mariadb { 0 } else { 3 };
+    let sql = format!("SELECT CAST(UNIX_TIMESTAMP(NOW({digits})) * 1000 AS SIGNED)");
+    let [now] = connection.row(&sql).await?;
+    now.parse()
+        .map_err(|_| Error::stop("the server does not tell its time"))
 }
 
 async fn place_of_view(connection: &mut Connection) -> Result<Coordinates> {

@@ -142,7 +142,7 @@ impl<'a> Change<'a> {
             (None, None) => return Ok(None),
             (None, Some(after)) => (Op::Create, after.complete),
             (Some((_, complete, _)), None) => (Op::Delete, complete),
-            (Some(_), Some(after)) => (Op::Update, after.complete),
+            (Some((_, complete, _)), Some(after)) => (Op::Update, complete && after.complete),
         };
         Ok(Some(Self {
             op,
@@ -164,7 +164,9 @@ impl<'a> Change<'a> {
     fn is_enough(&self, key: &[usize], absent: Absent) -> bool {
         let has_key =
             |row: &[Value]| !key.is_empty() && key.iter().all(|&index| row[index] != Value::Absent);
-        self.before.is_some_and(has_key) && (self.op == Op::Delete || absent == Absent::Welcome)
+        let is_whole = |row: &[Value]| !row.contains(&Value::Absent);
+        self.before.is_some_and(has_key)
+            && (absent == Absent::Welcome || self.after.is_none_or(is_whole))
     }
 }
 
