@@ -7,8 +7,8 @@
 //! The bounds rise because each is a key that the server found inside the range being cut, or an
 //! integer between that range's ends.
 
-use rowtide_client_mysql::definition::DataType;
-use rowtide_client_mysql::{Connection, number};
+use rowtide_client_mysql::definition::{Column, DataType, Definition};
+use rowtide_client_mysql::{Connection, number, quote_ident};
 use rowtide_model::Result;
 
 use super::Subject;
@@ -33,6 +33,7 @@ struct Range {
 /// Its steps may be cancelled: each changes it only after its last query.
 pub(super) struct Cutter {
     key: Key,
+    select_list: String,
     table: String,
     size: Size,
     part_rows: u64,
@@ -55,16 +56,31 @@ impl Cutter {
         size: Size,
         part_bytes: u64,
     ) -> Result<Self> {
-        let key = Key::read(connection, subject).await?;
+        let mut key = Key::read(connection, subject).await?;
+        let (mut select_list, is_mysql) = (key.select_list(), !connection.server().is_mariadb);
+        // MySQL scans the whole index of a table that it takes for tiny, for any range, unless the
+        // query names a column outside the key.
+        if size.is_underrated && is_mysql {
+            match lightest_outside_key(&subject.definition) {
+                Some(column) => select_list += &format!(", {} IS NULL", quote_ident(&column.name)),
+                None => key = Key::default(),
+            }
+        }
         let part_rows = size.rows_in(part_bytes).max(size.rows.div_ceil(MOST_PARTS));
+        // MySQL finds the end of a range of a descending index only by sorting the range.
+        let halvings_left = match is_mysql && key.0.iter().any(|column| column.descending) {
+            true => 0,
+            false => 64 + 8 * (size.rows / part_rows),
+        };
         let mut cutter = Self {
             is_unique: key.is_sorted() && key.0.len() == subject.definition.key.len(),
             key,
+            select_list,
             table: subject.by_key(),
             size,
             part_rows,
             trusts_estimates: size.rows / 4 > part_rows,
-            halvings_left: 64 + 8 * (size.rows / part_rows),
+            halvings_left,
             uncut: Vec::new(),
             pieces: Vec::new(),
         };
@@ -207,7 +223,7 @@ impl Cutter {
         backwards: bool,
         skipped: u64,
     ) -> Result<Option<Bound>> {
-        let (list, order) = (self.key.select_list(), self.key.order_by(backwards));
+        let (list, order) = (&self.select_list, self.key.order_by(backwards));
         let table = &self.table;
         let sql =
             format!("SELECT {list} FROM {table} WHERE {condition} {order} LIMIT {skipped}, 1");
@@ -239,6 +255,20 @@ impl Cutter {
             .min(MOST_BOUNDS_BYTES / longest as u64);
         (self.key, join(pieces, parts), rows)
     }
+}
+
+fn lightest_outside_key(definition: &Definition) -> Option<&Column> {
+    use DataType::*;
+    let key = definition.key_positions();
+    (definition.columns.iter().enumerate())
+        .filter(|(position, column)| !key.contains(position) && !column.generated)
+        .map(|(_, column)| column)
+        .min_by_key(|column| {
+            matches!(
+                column.ty,
+                Text(_) | Blob(_) | Json | Geometry(_) | Vector(_)
+            )
+        })
 }
 
 /// The bounds that gather the pieces into at most `parts` parts of like size.

@@ -20,6 +20,8 @@ pub(super) struct Size {
     pub rows: u64,
     pub row_bytes: u64,
     pub is_one_part: bool,
+    /// Whether it has proved to be bigger than the optimizer thinks.
+    pub is_underrated: bool,
 }
 
 impl Size {
@@ -59,6 +61,7 @@ pub(super) async fn measure(
             rows,
             row_bytes: bytes.max(on_disk.map_or(1, |it| it / rows)).max(1),
             is_one_part: true,
+            is_underrated: false,
         };
         let most = size.rows_in(part_bytes);
         if !subjects[index].definition.key.is_empty() {
@@ -72,7 +75,8 @@ pub(super) async fn measure(
     }
     for [index] in numbers(connection, doubts.into_iter()).await? {
         if let Some(size) = sizes.get_mut(index as usize) {
-            (size.rows, size.is_one_part) = (size.rows_in(part_bytes) + 1, false);
+            size.rows = size.rows_in(part_bytes) + 1;
+            (size.is_one_part, size.is_underrated) = (false, true);
         }
     }
     Ok(sizes)
