@@ -49,11 +49,9 @@ struct Open {
 /// What one event brings.
 pub(crate) enum Step {
     Nothing,
-    /// `Item::Idle` is due as well.
-    File {
-        number: u32,
-        created: u32,
-    },
+    /// `Item::File`, and the place where the dump enters the file. The end of the description would
+    /// not do: MariaDB sends garbage if a dump of an encrypted log starts there.
+    File([Item; 2]),
     Idle,
     /// Only when repeating.
     Item(Item),
@@ -138,7 +136,7 @@ impl Assembler {
         self.cursor.pass(&event, self.format)?;
         match header.code {
             code::ROTATE => return self.rotate(header),
-            code::FORMAT_DESCRIPTION => return self.describe(&event),
+            code::FORMAT_DESCRIPTION => return self.describe(&event, before),
             _ if self.file.is_none() => return Err(damaged("a file lacks its description")),
             code::TRANSACTION_PAYLOAD => self.inflating = compressed::payload_size(event.input())?,
             _ => {}
@@ -188,7 +186,7 @@ impl Assembler {
         Ok(Step::Nothing)
     }
 
-    fn describe(&mut self, event: &Event) -> Result<Step> {
+    fn describe(&mut self, event: &Event, entry: Coordinates) -> Result<Step> {
         let number = self.cursor.at.file;
         if self.file >= Some(number) || self.open.is_some() {
             return Err(gap("the log was reset"));
@@ -199,7 +197,8 @@ impl Assembler {
         self.file = Some(number);
         self.format = Format::read(event.input())?;
         let created = event.header.time;
-        Ok(Step::File { number, created })
+        let idle = Item::Idle(self.skip_to.unwrap_or(entry));
+        Ok(Step::File([Item::File { number, created }, idle]))
     }
 
     fn begin(&mut self, header: Header, opening: Opening) -> Result<()> {
@@ -289,6 +288,9 @@ impl Assembler {
             Meaning::Rollback => {
                 open.content.roll_back();
                 return self.end(Ending::Plain);
+            }
+            Meaning::XaCommit(_) if open.content.count > 0 => {
+                return Err(damaged("an XA COMMIT does not stand alone"));
             }
             Meaning::XaCommit(xid) => return self.end(Ending::XaCommit(xid)),
             Meaning::XaRollback(xid) => return self.end(Ending::XaRollback(xid)),

@@ -39,6 +39,7 @@ pub(crate) struct Content {
     items: Vec<Item>,
     pub count: u64,
     pub bytes: usize,
+    pub has_statements: bool,
     pub undone: Undone,
     /// By the name's hash: the log does not say when one is released, and there may be millions.
     savepoints: HashMap<u64, u64, RandomState>,
@@ -46,6 +47,7 @@ pub(crate) struct Content {
 
 impl Content {
     pub fn add(&mut self, item: Item, most_bytes: usize) {
+        self.has_statements |= matches!(item, Item::Statement(_));
         self.bytes = self.bytes.saturating_add(item.weight());
         match self.bytes <= most_bytes {
             true => self.items.push(item),

@@ -15,6 +15,8 @@ mod outbox;
 mod reader;
 mod recorded;
 mod server;
+#[cfg(test)]
+mod tests;
 mod xa;
 
 use std::time::Duration;

@@ -102,12 +102,12 @@ impl<'a> Reader<'a> {
                 Step::Nothing if unflushed > BATCH_BYTES && self.assembler.open().is_some() => {
                     unflushed = 0;
                     self.outbox.flush(self.is_near_an_end()).await;
-                    tokio::task::coop::consume_budget().await;
                 }
                 Step::Nothing => {}
-                Step::File { number, created } => {
-                    self.outbox.put(Item::File { number, created }).await;
-                    self.outbox.put(Item::Idle(self.assembler.at())).await;
+                Step::File(items) => {
+                    for item in items {
+                        self.outbox.put(item).await;
+                    }
                 }
                 Step::Idle => self.outbox.put(Item::Idle(self.assembler.at())).await,
                 Step::Item(item) => self.outbox.put(item).await,
@@ -168,7 +168,7 @@ impl<'a> Reader<'a> {
                     self.assembler.tables = assembler.tables;
                     return Ok(());
                 }
-                Step::Nothing | Step::File { .. } | Step::Idle if assembler.at() < group.end => {}
+                Step::Nothing | Step::File(_) | Step::Idle if assembler.at() < group.end => {}
                 // A compressed transaction's events all stand at its end.
                 Step::Nothing if assembler.is_inflating() => {}
                 _ => return Err(Error::transient("the binlog has changed while it was read")),

@@ -20,9 +20,7 @@ pub fn read_recorded(events: &[u8], options: Options, items: &mut Vec<Item>) -> 
         let event = frame(&mut input, &assembler)?;
         match assembler.push(event)? {
             Step::Nothing => {}
-            Step::File { number, created } => {
-                items.extend([Item::File { number, created }, Item::Idle(assembler.at())]);
-            }
+            Step::File(opening) => items.extend(opening),
             Step::Idle => items.push(Item::Idle(assembler.at())),
             Step::Item(item) => items.push(item),
             Step::Group(group) => {

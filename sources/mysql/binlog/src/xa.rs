@@ -56,7 +56,12 @@ impl Prepared {
             Ending::Plain => return Ok(Some(group)),
             Ending::XaCommit(xid) => return self.take(xid).map(Some).ok_or_else(|| xid.clone()),
             Ending::XaPrepare(xid) => self.insert(xid.clone(), group),
-            Ending::XaRollback(xid) => _ = self.take(xid),
+            Ending::XaRollback(xid) => {
+                // One that was never prepared has its content in this very group.
+                let mut undone = self.take(xid).unwrap_or(group);
+                undone.content.roll_back();
+                return Ok(undone.content.has_statements.then_some(undone));
+            }
         }
         Ok(None)
     }

@@ -258,3 +258,6 @@ impl From<Gtids> for String {
         gtids.to_string()
     }
 }
+
+#[cfg(test)]
+mod tests;
