@@ -3,8 +3,6 @@
 use rowtide_client_mysql::quote_ident;
 use rowtide_model::Error;
 
-const PASS_OVER: &str = "or pass over such rows with errors.tolerance=all";
-
 pub(crate) type Decoded<T> = Result<T, Fault>;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -13,8 +11,6 @@ pub(crate) enum Fault {
     Malformed,
     NotBoolean,
     NoUnicode,
-    /// The log has a change to a JSON document, but not the document.
-    NoDocument,
 }
 
 impl Fault {
@@ -35,15 +31,9 @@ impl Fault {
             Self::NoUnicode => Error::bad_record(format!(
                 "column {column} holds bytes that have no Unicode form in its character set"
             ))
-            .help(format!(
-                "correct the row or the column's character set and run `rowtide recopy`, {PASS_OVER}"
-            )),
-            Self::NoDocument => Error::bad_record(format!(
-                "the binlog has a change to a part of the JSON in column {column}, but not the rest"
-            ))
             .help(
-                "have clients use binlog_row_image=FULL or binlog_row_value_options='', \
-                 then run `rowtide recopy`",
+                "correct the row or the column's character set and run `rowtide recopy`, \
+                 or pass over such rows with errors.tolerance=all",
             ),
         }
     }

@@ -14,6 +14,8 @@ mod mapping;
 mod reader;
 mod selected;
 mod temporal;
+#[cfg(test)]
+mod tests;
 
 pub use charset::{
     knows_charsets, knows_client_charset, learn_charsets, learn_client_charset, statement_text,

@@ -26,14 +26,13 @@ impl Selected {
     /// What a connection must run before it prepares the query.
     pub const SESSION: &str = "SET character_set_results = binary, time_zone = '+00:00'";
 
-    pub fn new(definition: &Definition, mappings: &[Mapping], is_mariadb: bool) -> Result<Self> {
+    pub fn new(definition: &Definition, mappings: &[Mapping], _is_mariadb: bool) -> Result<Self> {
         let expression = |column: &Column| {
             let name = quote_ident(&column.name);
             match column.ty {
                 // As in the log. A number also spares the driver an allocation.
                 DataType::Enum(_) | DataType::Set(_) => format!("CAST({name} AS UNSIGNED)"),
-                // A YEAR(2) would lose its century.
-                DataType::Year if is_mariadb => format!("YEAR({name})"),
+
                 _ => name,
             }
         };

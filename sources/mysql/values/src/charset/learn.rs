@@ -123,10 +123,11 @@ fn conversions(charset: &str, pattern: &[RangeInclusive<u8>]) -> String {
     }
     let sequence = format!("CHAR({})", bytes.join(", "));
     let text = format!("CONVERT({sequence} USING {})", quote_ident(charset));
-    // A server may put `?` for bytes that are no character. Then the text is not those bytes.
+    let code = format!("CONVERT({text} USING utf32)");
+    // For bytes that are no character a server may give `?`, NULL or nothing, at either step.
     format!(
-        "SELECT HEX({sequence}), HEX(CONVERT({text} USING utf32)) FROM {}
-         WHERE CHAR_LENGTH({text}) = 1 AND HEX({text}) = HEX({sequence})",
+        "SELECT HEX({sequence}), HEX({code}) FROM {}
+         WHERE LENGTH({code}) = 4 AND HEX({text}) = HEX({sequence})",
         tables.join(", ")
     )
 }

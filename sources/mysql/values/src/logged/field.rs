@@ -77,7 +77,8 @@ impl Field {
         }
     }
 
-    /// A JSON column's value, from the one it had and the changes to that.
+    /// A JSON column's value, from the one it had and the changes to that. `Absent` if the log has
+    /// only the changes.
     #[cold]
     pub fn patched<'a>(
         &self,
@@ -92,7 +93,7 @@ impl Field {
                 let text = json::diff::apply(before, diffs, strips_nul, arena)?;
                 self.reader.json(text, arena)
             }
-            _ => Err(Fault::NoDocument),
+            _ => Ok(Value::Absent),
         }
     }
 }

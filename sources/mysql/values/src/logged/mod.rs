@@ -94,7 +94,9 @@ impl Logged {
     }
 
     /// Reads one image from the front of `data`. What is not in the bitmap `columns` is `Absent`.
-    /// `before` must be given for the after image of a partial update, and for no other.
+    ///
+    /// `before` must be given for the after image of a partial update, and for no other. A change to
+    /// a document that `before` lacks is `Absent` too, though its column is in `columns`.
     ///
     /// After a bad record `data` has moved past the image, so the next can be read.
     pub fn image<'a>(
