@@ -81,6 +81,7 @@ pub fn target(key: &[Field], value: &[Field]) -> Target {
         stage: Default::default(),
         first: None,
         accept_schema: false,
+        incomplete: false,
     }
 }
 

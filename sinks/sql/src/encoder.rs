@@ -7,11 +7,11 @@ use std::sync::atomic::Ordering::Relaxed;
 use base64::Engine as _;
 use base64::engine::general_purpose::STANDARD as BASE64;
 use rowtide_model::sink::{Encoded, Encoder};
-use rowtide_model::{Arena, Change, Error, Field, Name, Op, Record, Result, Value, lock, now_ms};
+use rowtide_model::{Arena, Change, Error, Field, Name, Op, Record, Result, Value, lock};
 
-use crate::apply::{Bound, Head, Kind};
+use crate::apply::{Bound, CauseEncoder, Head, Kind};
 use crate::dialect::{Cell, Column, Dialect, Form, Holds, Misfit, Row};
-use crate::fit::fit;
+use crate::fit::{fit, remedy};
 use crate::lease::Tenure;
 
 /// A shape, and the table that it fits into.
@@ -25,6 +25,8 @@ pub struct Binding {
     pub fills_nulls: bool,
     /// Whether a like source's own cells suit every column.
     pub takes_native: bool,
+    /// Whether the source has the `column.map.*` settings.
+    pub maps_columns: bool,
 }
 
 pub struct Input {
@@ -118,6 +120,26 @@ fn push_fitted(
     Ok(true)
 }
 
+/// What a history adds to the new row of a change, and to the old one.
+#[inline]
+pub fn history_values(op: Op, committed_ms: i64, order: i64) -> [[Value<'static>; 4]; 2] {
+    let committed = Value::Instant(committed_ms.saturating_mul(1000));
+    let valid_to = if op == Op::Delete {
+        committed
+    } else {
+        Value::Null
+    };
+    [
+        [
+            committed,
+            Value::Text(op.as_str()),
+            Value::Int(order),
+            valid_to,
+        ],
+        [Value::Absent, Value::Absent, Value::Absent, committed],
+    ]
+}
+
 pub struct RowEncoder {
     tenure: Arc<Tenure>,
     binding: Binding,
@@ -125,6 +147,8 @@ pub struct RowEncoder {
     lacks_columns: bool,
     /// The records that the database has refused in an earlier attempt.
     rejects: HashMap<u64, Error>,
+    /// Set in the stream of a table that unlogged cascades reach.
+    causes: Option<CauseEncoder>,
     arena: Arena,
 }
 
@@ -140,13 +164,14 @@ impl From<Error> for Refusal {
 }
 
 impl RowEncoder {
-    pub fn new(tenure: Arc<Tenure>, binding: Binding) -> Self {
+    pub fn new(tenure: Arc<Tenure>, binding: Binding, causes: Option<CauseEncoder>) -> Self {
         let lacks_columns = !binding.fills_nulls && binding.inputs.iter().any(Option::is_none);
         let rejects = lock(&tenure.setbacks.rejects).clone();
         Self {
             tenure,
             binding,
             rejects,
+            causes,
             lacks_columns,
             arena: Arena::new(),
         }
@@ -186,7 +211,13 @@ impl RowEncoder {
         };
         let start = out.len();
         out.extend_from_slice(&[0; Head::BYTES]);
-        let committed = Value::Instant(record.origin.committed_ms.saturating_mul(1000));
+        let added = history.then(|| {
+            history_values(
+                change.op,
+                record.origin.committed_ms,
+                self.tenure.next_order(),
+            )
+        });
 
         let mut partial = false;
         if let Some(row) = new {
@@ -196,20 +227,8 @@ impl RowEncoder {
                     counter.note(Some(number));
                 }
             }
-            if history {
-                let order = |last: i64| Some((last + 1).max(now_ms() * 1000));
-                let last = self.tenure.last_order.fetch_update(Relaxed, Relaxed, order);
-                let order = Value::Int(last.ok().and_then(order).unwrap_or_default());
-                let valid_to = if kind == Kind::Delete {
-                    committed
-                } else {
-                    Value::Null
-                };
-                self.push_history(
-                    [committed, Value::Text(change.op.as_str()), order, valid_to],
-                    form,
-                    out,
-                )?;
+            if let Some([added, _]) = added {
+                self.push_history(added, form, out)?;
             }
         }
         let new_end = out.len();
@@ -225,12 +244,8 @@ impl RowEncoder {
                 .for_each(|_| out.extend_from_slice(&Cell::ABSENT)),
             None => {}
         }
-        if history {
-            self.push_history(
-                [Value::Absent, Value::Absent, Value::Absent, committed],
-                form,
-                out,
-            )?;
+        if let Some([_, added]) = added {
+            self.push_history(added, form, out)?;
         }
         let length = |bytes| {
             u32::try_from(bytes).map_err(|_| Error::bad_record("a row takes more than 4 GB"))
@@ -242,6 +257,7 @@ impl RowEncoder {
             holes: partial || self.lacks_columns,
             partial: partial && kind == Kind::Update,
             superseded: record.origin.superseded,
+            cascade: false,
             serial: record.origin.serial,
             new: length(new_end - start - Head::BYTES)?,
             old: length(out.len() - new_end)?,
@@ -260,16 +276,10 @@ impl RowEncoder {
             counter.note(cell.and_then(|cell| self.tenure.dialect.native_integer(cell)));
         }
         let head = Head {
-            table: table.number,
-            kind: Kind::Insert,
             form: Form::Packed,
-            holes: false,
-            partial: false,
-            superseded: false,
-            serial: 0,
             // It came in one message, whose length has 32 bits too.
             new: row.0.len() as u32,
-            old: 0,
+            ..Head::plain(table.number, Kind::Insert)
         };
         let mut bytes = [0; Head::BYTES];
         head.write(&mut bytes);
@@ -388,16 +398,17 @@ impl RowEncoder {
     }
 
     #[cold]
-    fn misfit(&self, field: &str, column: &Column, Misfit(why): Misfit) -> Error {
+    fn misfit(&self, field: &str, column: &Column, misfit: Misfit) -> Error {
         let Bound { layout, source, .. } = &*self.binding.table;
+        let (key, Misfit(why)) = (format!("{}.{field}", source.table), misfit);
+        let known = remedy(misfit, &key, &column.ty.holds).filter(|_| self.binding.maps_columns);
         Error::bad_record(format!(
             "column {} of {} is {}, and cannot hold a value {why}",
             column.name, layout.place, column.ty.sql
         ))
-        .help(format!(
-            "alter the column, choose its type with --set column.type.{}.{field}=TYPE, or leave it out with column.exclude.list",
-            source.table
-        ))
+        .help(known.unwrap_or_else(|| format!(
+            "alter the column, choose its type with --set column.type.{key}=TYPE, or leave it out with column.exclude.list"
+        )))
     }
 
     #[cold]
@@ -433,10 +444,34 @@ impl Encoder for RowEncoder {
         if let Some(error) = self.rejects.get(&record.origin.serial) {
             return Err(error.clone());
         }
-        let (start, packs) = (batch.len(), &self.binding.table.packs);
+        let table = &*self.binding.table;
+        if record.origin.unchecked
+            && change.op != Op::Create
+            && table.ties.as_ref().is_some_and(|ties| ties.cascades)
+        {
+            self.tenure.untie([table])?;
+        }
+        match &self.causes {
+            Some(causes) if record.origin.cascade => {
+                self.arena.reset();
+                let change = (&change, record.origin.committed_ms);
+                causes.encode(&self.tenure, &self.binding, change, &self.arena, batch);
+                return Ok(Encoded::Done);
+            }
+            Some(causes) => change.after.into_iter().for_each(|row| causes.note(row)),
+            None if record.origin.cascade => {
+                let problem = format!("{} has no foreign key that acts so", table.source);
+                return Err(
+                    Error::stop(problem).help("`rowtide recopy` makes the sink right again")
+                );
+            }
+            None => {}
+        }
+        let (start, packs) = (batch.len(), &table.packs);
         loop {
             self.arena.reset();
-            let form = if packs.load(Relaxed) {
+            // Only plain cells can be compared across tables, and with those read back.
+            let form = if packs.load(Relaxed) && self.causes.is_none() {
                 Form::Packed
             } else {
                 Form::Plain

@@ -144,6 +144,7 @@ impl Capture {
         let table = Table {
             former_names: former_names.collect(),
             design: design.map(Arc::new),
+            cascades: crate::stream::declared(self, definition),
             ..Table::new(
                 "mysql",
                 server.name_of(name),

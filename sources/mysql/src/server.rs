@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex};
 
 use rowtide_client_mysql::{Address, Connection};
-use rowtide_model::{Error, Name, Result, TableFilter, TableName};
+use rowtide_model::{Error, Name, Position, Result, TableFilter, TableName};
 use rowtide_mysql_ddl::{Tracked, shadow_of};
 use rowtide_mysql_values::Mappings;
 
@@ -19,6 +19,8 @@ pub(crate) struct Server {
     pub mappings: Mappings,
     /// Tables whose logged rows did not fit what we knew of them. It outlives an attempt.
     pub misfits: Mutex<BTreeMap<Name, Arc<Tracked>>>,
+    /// How often in a row a cascade has spoilt a table's copy, and in which run of the stream last.
+    pub vain_copies: Mutex<BTreeMap<Name, (Position, u32)>>,
 }
 
 impl Server {

@@ -50,6 +50,7 @@ impl MysqlSource {
                 config,
                 mappings,
                 misfits: Mutex::default(),
+                vain_copies: Mutex::default(),
             }),
         })
     }

@@ -22,6 +22,8 @@ pub struct Head {
     /// Whether the source has values for some of those, so that only a row that is there completes it.
     pub partial: bool,
     pub superseded: bool,
+    /// Whether it is a foreign key's action, which is laid out otherwise: see `cascade`.
+    pub cascade: bool,
     /// As [`Origin::serial`](rowtide_model::Origin::serial).
     pub serial: u64,
     /// The rows' lengths. In a mirror, a change that keeps its key has no old row.
@@ -32,6 +34,23 @@ pub struct Head {
 impl Head {
     pub const BYTES: usize = 22;
 
+    /// For whole rows in the plain form, whose lengths are yet to be filled in.
+    #[inline]
+    pub fn plain(table: u32, kind: Kind) -> Self {
+        Self {
+            table,
+            kind,
+            form: Form::Plain,
+            holes: false,
+            partial: false,
+            superseded: false,
+            cascade: false,
+            serial: 0,
+            new: 0,
+            old: 0,
+        }
+    }
+
     #[inline]
     pub fn write(&self, out: &mut [u8]) {
         let flags = [
@@ -39,6 +58,7 @@ impl Head {
             self.holes,
             self.partial,
             self.superseded,
+            self.cascade,
         ];
         out[..4].copy_from_slice(&self.table.to_ne_bytes());
         out[4] = self.kind as u8;
@@ -62,6 +82,7 @@ impl Head {
             holes: flag(1),
             partial: flag(2),
             superseded: flag(3),
+            cascade: flag(4),
             new: length(6)?,
             old: length(10)?,
             serial: u64::from_ne_bytes(*bytes.last_chunk()?),
@@ -87,6 +108,25 @@ pub fn changes(mut batch: &[u8]) -> impl Iterator<Item = Change<'_>> {
     })
 }
 
+/// Appends a change whose rows are given in pieces.
+pub fn push(mut head: Head, new: &[&[u8]], old: &[&[u8]], out: &mut Vec<u8>) {
+    let length = |pieces: &[&[u8]]| pieces.iter().map(|piece| piece.len() as u32).sum();
+    (head.new, head.old) = (length(new), length(old));
+    let mut bytes = [0; Head::BYTES];
+    head.write(&mut bytes);
+    out.extend_from_slice(&bytes);
+    (new.iter().chain(old)).for_each(|piece| out.extend_from_slice(piece));
+}
+
+impl<'a> Row<'a> {
+    /// The same row, with its absent cells taken from `earlier`.
+    pub fn over(self, earlier: Self, arena: &'a Arena) -> Self {
+        let cells = self.framed().zip(earlier.framed());
+        let cells = cells.map(|(new, earlier)| if new == Cell::ABSENT { earlier } else { new });
+        Row(joined(cells, arena))
+    }
+}
+
 impl<'a> Change<'a> {
     /// As it came.
     pub fn to_bytes(self) -> Box<[u8]> {
@@ -104,11 +144,7 @@ impl<'a> Change<'a> {
         if !self.head.holes {
             return self;
         }
-        let cells = self.new.framed().zip(earlier.new.framed());
-        self.new = Row(joined(
-            cells.map(|(new, earlier)| if new == Cell::ABSENT { earlier } else { new }),
-            arena,
-        ));
+        self.new = self.new.over(earlier.new, arena);
         self.head.holes = earlier.head.holes;
         self.head.partial &= earlier.head.partial;
         self.head.superseded |= earlier.head.superseded;

@@ -6,8 +6,10 @@
 //! its savepoint and tried with more [`Care`], in the end one change at a time (`replay`).
 //!
 //! Behind the source, updates and deletes wait in a `backlog` and are applied in the order of their keys.
+//! What a foreign key did unlogged is first turned into changes of single rows (`cascade`).
 
 mod backlog;
+mod cascade;
 mod fold;
 mod frame;
 mod history;
@@ -23,6 +25,7 @@ use std::sync::atomic::{AtomicBool, AtomicI64, Ordering};
 
 use rowtide_model::TableName;
 
+pub use self::cascade::{CauseEncoder, Member, Web};
 pub use self::frame::{Head, Kind};
 pub use self::writer::{APPETITE, TableWriter};
 use crate::dialect::{Column, Layout, Place};
@@ -71,6 +74,8 @@ pub struct Ties {
     pub parents: Vec<Place>,
     /// Whether a change to a parent changes its rows too.
     pub cascaded: bool,
+    /// Whether a change to its rows changes those of a child.
+    pub cascades: bool,
 }
 
 /// A sequence of the target, which must stay ahead of the values that we write.

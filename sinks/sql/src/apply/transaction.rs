@@ -62,6 +62,33 @@ impl Transactions {
         self.touched.extend(tables.clone());
     }
 
+    async fn open_now(&mut self, tables: &Tables) -> Result<()> {
+        self.end_pouring().await?;
+        self.open(tables).await;
+        for sql in std::mem::take(&mut self.opening) {
+            self.session.execute(sql).await?;
+        }
+        Ok(())
+    }
+
+    /// Runs a query on `table`, which sees all that was applied.
+    pub async fn search(&mut self, table: &Bound, sql: &str) -> Result<Vec<Vec<Option<String>>>> {
+        self.open_now(&Tables::new()).await?;
+        let rows = self.session.search(sql).await;
+        rows.map_err(|error| self.blame(&[table], error))
+    }
+
+    /// Rolls the open transaction back, and leaves the requests for the next attempt.
+    pub async fn give_up_for(&mut self, requests: &[Request]) -> Result<()> {
+        self.open_now(&Tables::new()).await?;
+        self.session.execute("ROLLBACK").await?;
+        for request in requests {
+            let (state, session) = (&self.tenure.state, &mut *self.session);
+            while state.request(session, request).await?.is_none() {}
+        }
+        Ok(())
+    }
+
     /// Inserts rows, all with the same columns, into a table that has no index for them to clash on.
     pub async fn pour(&mut self, table: &Arc<Bound>, changes: &[Change<'_>]) -> Result<()> {
         if self
@@ -69,12 +96,8 @@ impl Transactions {
             .as_ref()
             .is_none_or(|open| open.number != table.number)
         {
-            self.end_pouring().await?;
-            self.open(&Tables::from([(table.number, table.clone())]))
-                .await;
-            for sql in std::mem::take(&mut self.opening) {
-                self.session.execute(sql).await?;
-            }
+            self.open_now(&Tables::from([(table.number, table.clone())]))
+                .await?;
             self.pouring = Some(table.clone());
         }
         let rows = Vec::from_iter(changes.iter().map(|change| Pair {

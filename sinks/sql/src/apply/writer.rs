@@ -9,6 +9,7 @@ use rowtide_model::{Entries, Result, async_trait, lock};
 
 use super::Tables;
 use super::backlog::Backlog;
+use super::cascade::Cascader;
 use super::frame::{self, Change, Kind};
 use super::transaction::Transactions;
 use crate::dialect::Session;
@@ -28,6 +29,7 @@ pub struct TableWriter {
     /// At most half the runtime's queue, so that the next stretch is read while this one is applied.
     stretch_bytes: usize,
     backlog: Backlog,
+    cascader: Cascader,
 }
 
 impl TableWriter {
@@ -42,6 +44,7 @@ impl TableWriter {
                 1 << 20
             },
             backlog: Backlog::default(),
+            cascader: Cascader::default(),
         }
     }
 
@@ -52,7 +55,10 @@ impl TableWriter {
         let changes = Vec::from_iter(batches.iter().flat_map(|batch| frame::changes(batch)));
         let mut rest = &changes[..];
         loop {
-            let (stretch, tables) = self.next_stretch(&mut rest);
+            while rest.first().is_some_and(|change| change.head.cascade) {
+                rest = &rest[Box::pin(self.cascade(rest)).await?..];
+            }
+            let (stretch, tables) = self.next_stretch(&mut rest, false);
             let last = last.filter(|_| rest.is_empty());
             let is_all = last.is_some() && self.backlog.is_empty();
             if is_all || !self.backlog.admits(stretch, &tables) {
@@ -80,6 +86,17 @@ impl TableWriter {
         }
     }
 
+    /// Says how many of `changes` it has applied.
+    async fn cascade(&mut self, changes: &[Change<'_>]) -> Result<usize> {
+        self.drain().await?;
+        let mut ahead = &changes[..changes.len().min(self.cascader.pace)];
+        let (stretch, tables) = self.next_stretch(&mut ahead, true);
+        (self
+            .cascader
+            .apply(&mut self.transactions, stretch, &tables))
+        .await
+    }
+
     async fn serve(&mut self) -> Result<()> {
         let helping = self.backlog.take_helping();
         let changes = Vec::from_iter(frame::changes(&helping));
@@ -102,12 +119,18 @@ impl TableWriter {
     }
 
     /// Takes changes for as long as all those of one table have the same cells for the same values.
-    fn next_stretch<'c, 'a>(&self, rest: &mut &'c [Change<'a>]) -> (&'c [Change<'a>], Tables) {
+    fn next_stretch<'c, 'a>(
+        &self,
+        rest: &mut &'c [Change<'a>],
+        with_cascades: bool,
+    ) -> (&'c [Change<'a>], Tables) {
         let bound = lock(&self.transactions.tenure.bound);
         let (mut tables, mut layouts, mut previous) = (Tables::new(), HashMap::new(), None);
         let fits = |change: &&Change<'_>| {
             let layout = (change.head.table, change.head.form);
-            if previous.replace(layout) == Some(layout) {
+            if change.head.cascade && !with_cascades {
+                return false;
+            } else if previous.replace(layout) == Some(layout) {
                 return true;
             }
             let table = &bound[&layout.0];

@@ -7,12 +7,13 @@ mod step;
 mod table;
 
 use rowtide_model::design::{Counter, Fitting};
-use rowtide_model::{Error, Finding, Result, Table, TableName, Value, async_trait};
+use rowtide_model::sink::Refusals;
+use rowtide_model::{Arena, Error, Finding, Result, Table, TableName, Value, async_trait};
 
 pub use self::holds::Holds;
 pub use self::step::{Action, Batch, Cell, Form, Layout, Pair, Row, Step};
 pub use self::table::{
-    Alteration, Column, ColumnPlan, ColumnType, ColumnWish, Existing, Fitted, Place, Reference,
+    Alteration, Column, ColumnPlan, ColumnType, ColumnWish, Existing, Fitted, Numbered, Place, Reference,
     TablePlan,
 };
 
@@ -51,6 +52,10 @@ pub struct Misfit(pub &'static str);
 pub trait Dialect: Send + Sync {
     fn traits(&self) -> Traits;
 
+    fn refusals(&self) -> Refusals {
+        Refusals::default()
+    }
+
     async fn connect(&self) -> Result<Box<dyn Session>>;
 
     /// Where a table goes by default.
@@ -79,6 +84,22 @@ pub trait Dialect: Send + Sync {
 
     /// Whether [`Alteration::Add`] can make the fitting. If `like`, its native text is for us.
     fn carries(&self, fitting: &Fitting, like: bool) -> bool;
+
+    /// Whether each table names its indexes for itself, and apart from its constraints.
+    fn names_indexes_by_table(&self) -> bool {
+        false
+    }
+
+    /// Whether [`Alteration::Native`] may have something to do about the column.
+    fn is_intricate(&self, column: &Column) -> bool {
+        column.generated
+    }
+
+    /// If a like source tells of its tables as of the stream: the type that a column is to have from
+    /// here on, as it is `present` and the source's is `wanted`. Otherwise rows of both may follow.
+    fn in_step(&self, _present: &ColumnType, _wanted: &ColumnType, _in_key: bool) -> Option<ColumnType> {
+        None
+    }
 
     /// The form in which rows of these columns start out.
     fn form(&self, _columns: &[Column]) -> Form {
@@ -118,6 +139,40 @@ pub trait Dialect: Send + Sync {
     /// What follows WHERE in an UPDATE or DELETE of just one of the rows that meet `condition`.
     fn just_one(&self, table: &Layout, condition: &str) -> String;
 
+    /// A cell of [`Form::Plain`] as a constant in a query.
+    fn constant(&self, cell: &[u8], column: &Column) -> String;
+
+    /// What stands in the brackets of `(a, b) IN (..)`, given `(1, 2), (3, 4)`.
+    fn listed_rows(&self, rows: &str) -> String {
+        format!("SELECT * FROM (VALUES {rows}) listed")
+    }
+
+    /// What to select so that [`Dialect::read_back`] gets the whole value of the column `name`.
+    fn shown(&self, name: &str, column: &Column) -> String;
+
+    /// Appends the plain cell that writes the value again.
+    fn read_back(
+        &self,
+        shown: &str,
+        column: &Column,
+        arena: &Arena,
+        out: &mut Vec<u8>,
+    ) -> Result<(), Misfit> {
+        let value = standard::value_shown(shown, &column.ty.holds, arena)?;
+        self.encode(value, column, Form::Plain, out).map(drop)
+    }
+
+    /// The text in a plain cell of text. A backslash may begin an escape.
+    fn text_in<'a>(&self, cell: &'a [u8]) -> &'a [u8] {
+        cell
+    }
+
+    /// A text, such that only the very same text equals it.
+    fn exact(&self, text: &str) -> String;
+
+    /// A condition that a text has one of `characters`, which are as between a pattern's brackets.
+    fn has_character(&self, text: &str, characters: &str) -> String;
+
     /// A statement that moves a [`Column::sequence`] past `value`, unless it is there.
     fn pass(&self, _sequence: &str, _value: i64) -> Option<String> {
         None
@@ -143,6 +198,11 @@ pub struct Failure {
 pub trait Session: Send {
     /// Runs one statement, and returns its rows as text.
     async fn rows(&mut self, sql: &str) -> Result<Vec<Vec<Option<String>>>>;
+
+    /// The same for a query that may find no index to use.
+    async fn search(&mut self, sql: &str) -> Result<Vec<Vec<Option<String>>>> {
+        self.rows(sql).await
+    }
 
     /// Runs the steps in order, and returns how many rows each has matched or inserted. After a
     /// failure that is not transient, `ROLLBACK` and `ROLLBACK TO SAVEPOINT` work.
@@ -205,6 +265,11 @@ pub trait Session: Send {
 
     /// Moves the sequences that `furnish` has made, as far as `counters` or leaves them further.
     async fn advance(&mut self, _counters: &[Counter]) -> Result<()> {
+        Ok(())
+    }
+
+    /// The same for the numbering of tables. What takes a table's lock is left for a `pause`.
+    async fn advance_tables(&mut self, _tables: &[Numbered], _pause: bool) -> Result<()> {
         Ok(())
     }
 }

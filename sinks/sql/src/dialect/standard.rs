@@ -1,4 +1,4 @@
-//! The pieces of DDL that all dialects spell alike.
+//! The pieces of SQL that all dialects spell alike.
 
 use rowtide_model::design::{FittingKind, Literal};
 use rowtide_model::{Arena, Error, Result, Value};
@@ -71,4 +71,27 @@ pub fn constant(
         })
     };
     spelt().map_err(|Misfit(why)| Error::stop(format!("its default is a value {why}")))
+}
+
+/// The fitted value that a column shows as `text`. Bytes are in hex.
+pub fn value_shown<'a>(
+    text: &'a str,
+    holds: &Holds,
+    arena: &'a Arena,
+) -> Result<Value<'a>, Misfit> {
+    let value = match holds {
+        Holds::Bytes { .. } => {
+            let bytes = hex::decode(text.trim_start_matches("\\x")).ok();
+            bytes.map(|bytes| Value::Bytes(arena.alloc_slice_copy(&bytes)))
+        }
+        Holds::Float32 => text.parse().ok().map(Value::Float32),
+        Holds::Float64 => text.parse().ok().map(Value::Float64),
+        // Fitting would drop the zeros at its end.
+        Holds::Decimal { .. } => Some(Value::Text(text)),
+        Holds::Date | Holds::Time { .. } | Holds::Timestamp { .. } | Holds::Instant { .. } => {
+            Some(fit(Value::Text(text), holds, arena).unwrap_or(Value::Verbatim(text)))
+        }
+        _ => return fit(Value::Text(text), holds, arena),
+    };
+    value.ok_or(Misfit("of another kind"))
 }

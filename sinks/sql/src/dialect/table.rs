@@ -83,6 +83,14 @@ pub struct Reference {
     pub cascades: bool,
 }
 
+/// A column that numbers its table's rows, and the last number that the source has handed out.
+#[derive(Clone, Debug)]
+pub struct Numbered {
+    pub place: Place,
+    pub column: Name,
+    pub last: i64,
+}
+
 /// What a new column must hold.
 #[derive(Clone, Copy, Debug)]
 pub struct ColumnWish<'a> {
@@ -132,7 +140,7 @@ pub struct Fitted {
     pub refers_to: Option<Place>,
 }
 
-/// A change to the table of a [`TablePlan`]. None but `DropColumn` may lose a value.
+/// A change to the table of a [`TablePlan`]. None but `DropColumn` and `Convert` may lose a value.
 #[derive(Clone, Debug)]
 pub enum Alteration {
     /// It is still called so.
@@ -145,6 +153,8 @@ pub enum Alteration {
     },
     /// Converts the values, through their text if need be. It keeps NOT NULL, and may lose the default.
     Retype(Name, ColumnType),
+    /// A `Retype` that a like source has just made itself. It may change values as it did there.
+    Convert(Name, ColumnType),
     /// The source no longer has the column: it loses NOT NULL, its default and its expression.
     Retire(Name),
     DropColumn(Name),

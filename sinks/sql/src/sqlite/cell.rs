@@ -155,3 +155,21 @@ pub fn spell(stored: ValueRef<'_>) -> String {
         ValueRef::Blob(bytes) => format!("x'{}'", hex::encode(bytes)),
     }
 }
+
+/// SQL for a column's value, with a mark before a text: all else is [spelt](spell) when it is read.
+pub fn shown(name: &str) -> String {
+    format!("CASE typeof({name}) WHEN 'text' THEN 't' || {name} ELSE {name} END")
+}
+
+pub fn read_back(shown: &str, out: &mut Vec<u8>) -> Option<()> {
+    if let Some(text) = shown.strip_prefix('t') {
+        put(TEXT, text.as_bytes(), out);
+    } else if let Some(digits) = shown.strip_prefix("x'") {
+        put(BLOB, &hex::decode(digits.strip_suffix('\'')?).ok()?, out);
+    } else if let Ok(number) = shown.parse::<i64>() {
+        put(INTEGER, &number.to_le_bytes(), out);
+    } else {
+        put(REAL, &shown.parse::<f64>().ok()?.to_le_bytes(), out);
+    }
+    Some(())
+}

@@ -3,8 +3,8 @@
 use std::collections::BTreeMap;
 use std::hash::{Hash, Hasher};
 
-use rowtide_model::design::{Literal, Reaction};
-use rowtide_model::{Arena, Name, Position, Result, Value, lock};
+use rowtide_model::design::Literal;
+use rowtide_model::{Arena, Name, Position, Result, TableName, Value, lock};
 use rowtide_mysql_binlog::{Item, Kind, Rows};
 use rowtide_mysql_ddl::Reach;
 use rowtide_mysql_values::Logged;
@@ -14,7 +14,7 @@ use super::views::Obstacle;
 use crate::capture::Capture;
 use crate::copy::Subject;
 use crate::lookout::Cursor;
-use crate::stream::{Change, children, family};
+use crate::stream::{Change, ForeignKeys, Referred};
 
 /// Past this, a quieter moment is better than the memory.
 const MOST_KEYS: usize = 100_000;
@@ -68,6 +68,8 @@ pub(super) async fn changed_keys<'a>(
 ) -> Result<Result<BTreeMap<Name, Keys>, Obstacle<'a>>> {
     let feed = &capture.feed;
     let (mut cursor, mut changed, mut count) = (Cursor::new(from, true), BTreeMap::new(), 0);
+    let foreign_keys = (capture.demand.into_tables && !capture.logs_cascades)
+        .then(|| ForeignKeys::new(&feed.server, lock(&capture.tables).history.tables()));
     let obstacle = |subject, why| Ok(Err(Obstacle { subject, why }));
     while let Some(item) = cursor.next(feed, to).await? {
         let rows = match item {
@@ -80,7 +82,9 @@ pub(super) async fn changed_keys<'a>(
             },
             _ => continue,
         };
-        if let Some(subject) = cascades_into(capture, &rows, subjects) {
+        if let Some(keys) = &foreign_keys
+            && let Some(subject) = cascades_into(capture, keys, &rows, subjects).await?
+        {
             return obstacle(
                 subject,
                 "a foreign key changes its rows all the time, unlogged",
@@ -141,19 +145,62 @@ fn add_keys(keys: &mut Keys, subject: &Subject, rows: &Rows, is_mariadb: bool) -
     Some(count)
 }
 
-/// A table that is being copied, and whose rows these may have changed without logging that.
-fn cascades_into<'a>(
+/// A table that is being copied, and that the stream cannot make right if only some views show what
+/// these rows have set off. Deleting or detaching a parent's children twice does no harm. But
+/// grandchildren are found through their parents, and values that have moved may move again.
+async fn cascades_into<'a>(
     capture: &Capture,
+    keys: &ForeignKeys,
     rows: &Rows,
     subjects: &[&'a Subject],
-) -> Option<&'a Subject> {
-    if capture.logs_cascades || !capture.demand.into_tables || matches!(rows.kind, Kind::Insert) {
-        return None;
+) -> Result<Option<&'a Subject>> {
+    if !rows.checks_foreign_keys || matches!(rows.kind, Kind::Insert) {
+        return Ok(None);
     }
-    let tables = lock(&capture.tables);
-    let (tables, deletes) = (tables.history.tables(), matches!(rows.kind, Kind::Delete));
-    let acting = children(tables, &rows.map.table)
-        .filter(|(.., key)| deletes || key.on_update != Reaction::NoAction);
-    let mut reached = acting.flat_map(|(child, ..)| family(tables, child));
-    reached.find_map(|name| subjects.iter().find(|it| it.name.table == name).copied())
+    let (map, deletes) = (&rows.map, matches!(rows.kind, Kind::Delete));
+    let copied = |table: &TableName| subjects.iter().find(|it| it.name == *table).copied();
+    for first @ (table, key, effect) in Vec::from_iter(keys.first_steps(&map.table, deletes)) {
+        let further = keys.steps_after(table, effect);
+        let spoilt = match deletes && further.is_empty() {
+            true => None,
+            false => further.iter().chain([&first]).find_map(|it| copied(it.0)),
+        };
+        let Some(subject) = spoilt else { continue };
+        let parent = lock(&capture.tables).history.now(&map.table).cloned();
+        let Some((parent, definition)) = parent
+            .as_ref()
+            .and_then(|it| Some((it, it.definition.as_ref()?)))
+        else {
+            return Ok(Some(subject));
+        };
+        capture.feed.learn_charsets(definition).await?;
+        let (mappings, is_mariadb) = (
+            capture.mappings(&map.table, parent, definition),
+            capture.feed.dialect.is_mariadb,
+        );
+        let decoder = Logged::new(
+            definition,
+            &mappings,
+            &map.types,
+            &map.metadata,
+            &map.optional,
+            is_mariadb,
+        );
+        let referred = Referred::new(key, Some(definition));
+        if !decoder.is_ok_and(|decoder| are_idle(&referred, &decoder, rows)) {
+            return Ok(Some(subject));
+        }
+    }
+    Ok(None)
+}
+
+fn are_idle(referred: &Referred, decoder: &Logged, rows: &Rows) -> bool {
+    let (arena, mut data) = (Arena::new(), rows.data());
+    while !data.is_empty() {
+        let change = Change::read(decoder, rows, &mut data, &arena);
+        if !change.is_ok_and(|it| it.is_none_or(|change| referred.is_idle(&change))) {
+            return false;
+        }
+    }
+    true
 }

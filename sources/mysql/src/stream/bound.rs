@@ -59,6 +59,7 @@ impl Bindings {
             Arc::ptr_eq(&it.map, map)
                 && Arc::ptr_eq(&it.table, &table)
                 && it.admitted == it.bound.window.admits(position)
+                && it.bound.cascades.hold_at(position)
         };
         if !self.0.get(&map.table).is_some_and(holds) {
             let bound = Box::pin(Bound::new(capture, map, &table, position, out)).await?;

@@ -1,18 +1,21 @@
 //! The actions of foreign keys, where the server does not log them.
 //!
 //! For each row that a parent loses or re-keys, the sink is sent a record in the child's shape that
-//! stands for all the rows which referred to it. The sink carries that on to the child's own
-//! children. This is right only if all those tables stand at the same place in the log. Otherwise
-//! they are copied again, together.
+//! stands for all the rows which referred to it. The parent itself need not be captured. The sink
+//! finds those rows, and through them the child's own children. So every table on the way must be
+//! in the sink, at this very position; the runtime holds such tables together. A table that lies
+//! behind one that is not is copied again instead.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
-use rowtide_client_mysql::definition::{Definition, ForeignKey};
+use rowtide_client_mysql::definition::Definition;
+use rowtide_model::cascade::{Cascade, Effect, onward};
 use rowtide_model::design::Reaction;
-use rowtide_model::source::Outbox;
+use rowtide_model::source::{Outbox, Window};
 use rowtide_model::{
-    Arena, Envelope, Finding, Name, Op, Position, Record, Result, TableName, Value, lock,
+    Arena, Envelope, Error, Finding, Name, Op, Position, Record, Result, TableName, Value, lock,
 };
 use rowtide_mysql_ddl::Tracked;
 
@@ -21,52 +24,124 @@ use super::changes::{Change, Stamp};
 use crate::capture::Capture;
 use crate::check::unlogged_cascade;
 use crate::config::UnloggedCascades;
+use crate::server::Server;
 
-/// What a change to one table's rows sets off.
-#[derive(Default)]
-pub(super) struct Cascades(Vec<Child>);
+/// How often in a row a table may go stale while it is copied.
+const MOST_VAIN_COPIES: u32 = 5;
+const WHOLE_ROWS: &str = "have the server and its clients use binlog_row_image=FULL";
 
-struct Child {
-    key: ForeignKey,
-    /// Where the key's columns stand in the parent and in the child.
-    columns: Vec<(usize, usize)>,
-    /// The child and its descendants, as far as their changes are wanted here.
-    family: Vec<TableName>,
-    way: Way,
+/// The foreign keys of a table whose actions a sink with tables must repeat.
+pub(crate) fn declared(capture: &Capture, definition: &Definition) -> Vec<Cascade> {
+    match capture.demand.into_tables && capture.demand.streams && !capture.logs_cascades {
+        true => keys_of(&capture.feed.server, definition).collect(),
+        false => Vec::new(),
+    }
 }
 
-enum Way {
-    Send(Arc<Envelope>),
-    CopyAgain,
-    Stop(Finding),
-}
-
-/// The foreign keys that act on changes to `parent`, each with its table.
-pub(crate) fn children<'a>(
-    tables: &'a BTreeMap<Name, Arc<Tracked>>,
-    parent: &'a str,
-) -> impl Iterator<Item = (&'a Name, &'a Definition, &'a ForeignKey)> {
-    let known = tables
-        .iter()
-        .filter_map(|(name, it)| Some((name, it.definition.as_ref()?)));
-    known.flat_map(move |(name, definition)| {
-        let keys = definition.foreign_keys.iter();
-        let keys = keys.filter(move |key| {
-            key.cascades() && key.parent_database.is_none() && *key.parent == *parent
-        });
-        keys.map(move |key| (name, definition, key))
+fn keys_of(server: &Server, definition: &Definition) -> impl Iterator<Item = Cascade> {
+    let own_name = |name: &Name| match definition.position(name) {
+        Some(index) => definition.columns[index].name.clone(),
+        None => name.clone(),
+    };
+    let keys = definition.foreign_keys.iter();
+    let keys = keys.filter(|key| key.cascades() && key.parent_database.is_none());
+    keys.map(move |key| Cascade {
+        name: key.name.clone(),
+        columns: key.columns.iter().map(own_name).collect(),
+        parent: server.name_of(&key.parent),
+        parent_columns: key.parent_columns.clone(),
+        on_delete: key.on_delete,
+        on_update: key.on_update,
     })
 }
 
-/// `table`, and all that a change to it can reach.
-pub(crate) fn family(tables: &BTreeMap<Name, Arc<Tracked>>, table: &Name) -> BTreeSet<Name> {
-    let (mut found, mut waiting) = (BTreeSet::new(), vec![table.clone()]);
-    while let Some(next) = waiting.pop() {
-        if found.insert(next.clone()) {
-            waiting.extend(children(tables, &next).map(|(name, ..)| name.clone()));
+/// All such keys of the database, each with its table.
+pub(crate) struct Keys(Vec<(TableName, Cascade)>);
+
+/// A key that acts, with its table and what it does there.
+pub(crate) type Step<'a> = (&'a TableName, &'a Cascade, Effect<'a>);
+
+impl Keys {
+    pub fn new(server: &Server, tables: &BTreeMap<Name, Arc<Tracked>>) -> Self {
+        let mut all = Vec::new();
+        for (name, table) in tables {
+            let keys = table.definition.iter().flat_map(|it| keys_of(server, it));
+            all.extend(keys.map(|key| (server.name_of(name), key)));
         }
+        Self(all)
     }
-    found
+
+    /// The keys that act at once when rows of `parent` are deleted, or else updated.
+    pub fn first_steps(&self, parent: &Name, deletes: bool) -> impl Iterator<Item = Step<'_>> {
+        let effect = if deletes {
+            Effect::Deletes
+        } else {
+            Effect::SetsAny
+        };
+        let keys = self
+            .0
+            .iter()
+            .filter(move |(_, key)| key.parent.table == *parent);
+        keys.filter_map(move |(table, key)| Some((table, key, key.effect(effect)?)))
+    }
+
+    pub fn steps_after(&self, table: &TableName, effect: Effect<'_>) -> Vec<Step<'_>> {
+        let keys = Vec::from_iter(self.0.iter().map(|(table, key)| (table, key)));
+        let steps = onward(&keys, table, effect).into_iter();
+        Vec::from_iter(steps.map(|(place, effect)| (keys[place].0, keys[place].1, effect)))
+    }
+}
+
+/// Where the columns that a key refers to stand in its parent. Empty if that is not known.
+pub(crate) struct Referred(Vec<usize>);
+
+impl Referred {
+    pub fn new(key: &Cascade, parent: Option<&Definition>) -> Self {
+        let places = key.parent_columns.iter().map(|it| parent?.position(it));
+        Self(places.collect::<Option<_>>().unwrap_or_default())
+    }
+
+    /// Whether a delete or an update certainly leaves the children alone.
+    #[inline]
+    pub fn is_idle(&self, change: &Change<'_>) -> bool {
+        let Some(old) = change.before.filter(|_| !self.0.is_empty()) else {
+            return false;
+        };
+        let is_kept = |new: &[Value]| self.0.iter().all(|&at| old[at] == new[at]);
+        change.after.is_some_and(is_kept) || self.0.iter().any(|&at| old[at] == Value::Null)
+    }
+}
+
+/// What a change to one table's rows sets off.
+#[derive(Default)]
+pub(super) struct Cascades {
+    actions: Vec<Action>,
+    /// Past this, the window of some child has opened or shut.
+    through: Option<Position>,
+}
+
+/// What one foreign key does about one kind of change.
+struct Action {
+    on: Op,
+    referred: Referred,
+    /// Set if the sink is told: the child's envelope, and where the key's columns stand in it.
+    child: Option<(Arc<Envelope>, Vec<usize>)>,
+    sets_null: bool,
+    /// The tables that the sink cannot keep right even so.
+    beyond_reach: Loss,
+    /// All that it may change, for when the parent's values are not known.
+    all: Loss,
+    /// Set for a sink without tables.
+    refusal: Option<Finding>,
+}
+
+/// Tables that only a copy can make right.
+struct Loss {
+    server: Arc<Server>,
+    tables: BTreeSet<TableName>,
+    reason: String,
+    remedy: String,
+    is_reported: AtomicBool,
 }
 
 impl Cascades {
@@ -77,42 +152,44 @@ impl Cascades {
             return Self::default();
         }
         let tables = lock(&capture.tables).history.all_at(position);
-        let own = tables.get(parent).and_then(|it| it.definition.as_ref());
-        let is_wanted = |name: &Name| out.window(&server.name_of(name)).admits(position);
-        let child = |(name, definition, key): (&Name, &Definition, &ForeignKey)| {
-            let family = family(&tables, name);
-            let wanted = Vec::from_iter(family.iter().filter(|it| is_wanted(it)));
-            let first = server.name_of(wanted.first()?);
-            let pairs = key.parent_columns.iter().zip(&key.columns);
-            let columns = pairs
-                .map(|(theirs, ours)| Some((own?.position(theirs)?, definition.position(ours)?)));
-            let columns = columns.collect::<Option<Vec<_>>>();
-            let envelope = envelope(capture, name, &tables[name]);
-            let way = match envelope.filter(|_| columns.is_some() && wanted.len() == family.len()) {
-                _ if !demand.into_tables => Way::Stop(unlogged_cascade(&first, key)),
-                Some(envelope) => Way::Send(envelope),
-                None => Way::CopyAgain,
-            };
-            Some(Child {
-                key: key.clone(),
-                columns: columns.unwrap_or_default(),
-                family: wanted
-                    .into_iter()
-                    .map(|name| server.name_of(name))
-                    .collect(),
-                way,
-            })
+        let planner = Planner {
+            capture,
+            keys: &Keys::new(server, &tables),
+            tables: &tables,
+            position,
+            out,
         };
-        Self(children(&tables, parent).filter_map(child).collect())
+        let mut actions = Vec::new();
+        for on in [Op::Delete, Op::Update] {
+            let steps = planner.keys.first_steps(parent, on == Op::Delete);
+            actions.extend(steps.filter_map(|step| planner.action(on, step)));
+            actions.extend(planner.through_unknown(on));
+        }
+        let windows = planner
+            .keys
+            .0
+            .iter()
+            .map(|(table, _)| planner.out.window(table));
+        let edges = windows.flat_map(|window| [window.after, window.through]);
+        let through = edges.filter(|edge| position <= *edge).min();
+        Self { actions, through }
+    }
+
+    #[inline]
+    pub fn hold_at(&self, position: Position) -> bool {
+        self.through.is_none_or(|through| position <= through)
     }
 
     pub fn is_empty(&self) -> bool {
-        self.0.is_empty()
+        self.actions.is_empty()
     }
 
     /// For a change to the parent that cannot be read.
-    pub fn distrust_all(&self, out: &mut dyn Outbox) {
-        self.0.iter().for_each(|child| child.distrust(out));
+    pub fn distrust_all(&self, stamp: &Stamp, out: &mut dyn Outbox) -> Result<()> {
+        self.actions.iter().try_for_each(|action| {
+            Finding::refuse_blockers(action.refusal.as_slice())?;
+            action.all.report(stamp, out)
+        })
     }
 
     /// What must be sent before the parent's own `change`.
@@ -123,53 +200,36 @@ impl Cascades {
         arena: &'a Arena,
         out: &mut dyn Outbox,
     ) -> Result<&'a [Record<'a>]> {
-        let mut records = Vec::new();
-        for child in &self.0 {
-            let (reaction, before) = match (change.op, change.before) {
-                (Op::Delete, before) => (child.key.on_delete, before),
-                (Op::Update, before) => (child.key.on_update, before),
-                _ => continue,
-            };
-            let pairs = || child.columns.iter().copied();
-            let is_idle = |old: &[Value]| {
-                let is_kept = |new: &[Value]| pairs().all(|(at, _)| old[at] == new[at]);
-                !child.columns.is_empty()
-                    && (pairs().any(|(at, _)| old[at] == Value::Null)
-                        || change.after.is_some_and(is_kept))
-            };
-            if reaction == Reaction::NoAction || before.is_some_and(is_idle) {
+        let mut records = bumpalo::collections::Vec::new_in(arena);
+        for action in &self.actions {
+            if action.on != change.op || action.referred.is_idle(&change) {
                 continue;
             }
-            let old = before.filter(|old| pairs().all(|(at, _)| old[at] != Value::Absent));
-            let (envelope, old) = match (&child.way, old) {
-                (Way::Send(envelope), Some(old)) => (envelope, old),
-                (Way::Stop(finding), _) => {
-                    return Finding::refuse_blockers(std::slice::from_ref(finding))
-                        .map(|()| &[][..]);
-                }
-                _ => {
-                    child.distrust(out);
-                    continue;
-                }
+            Finding::refuse_blockers(action.refusal.as_slice())?;
+            let Referred(theirs) = &action.referred;
+            let is_known = |old: &&[Value]| theirs.iter().all(|&at| old[at] != Value::Absent);
+            let Some(old) = change.before.filter(is_known) else {
+                action.all.report(stamp, out)?;
+                continue;
+            };
+            action.beyond_reach.report(stamp, out)?;
+            let Some((envelope, ours)) = &action.child else {
+                continue;
             };
             let row = |parent: Option<&[Value<'a>]>| {
-                let row =
-                    arena.alloc_slice_fill_copy(envelope.table().columns.len(), Value::Absent);
-                pairs().for_each(|(theirs, ours)| {
-                    row[ours] = parent.map_or(Value::Null, |it| it[theirs])
-                });
+                let width = envelope.table().columns.len();
+                let row = arena.alloc_slice_fill_copy(width, Value::Absent);
+                for (&theirs, &ours) in theirs.iter().zip(ours) {
+                    row[ours] = parent.map_or(Value::Null, |it| it[theirs]);
+                }
                 &*row
             };
-            let after = match reaction {
-                Reaction::Cascade => change.after.map(|new| row(Some(new))),
-                _ => Some(row(None)),
+            let after = match action.sets_null {
+                true => Some(row(None)),
+                false => change.after.map(|new| row(Some(new))),
             };
             let cascade = Change {
-                op: if after.is_some() {
-                    Op::Update
-                } else {
-                    Op::Delete
-                },
+                op: after.map_or(Op::Delete, |_| Op::Update),
                 before: Some(row(Some(old))),
                 after,
                 complete: false,
@@ -178,18 +238,153 @@ impl Cascades {
             (record.origin.cascade, record.origin.moved) = (true, false);
             records.push(record);
         }
-        Ok(arena.alloc_slice_copy(&records))
+        Ok(records.into_bump_slice())
     }
 }
 
-impl Child {
-    fn distrust(&self, out: &mut dyn Outbox) {
-        let reason = format!(
-            "foreign key {} has changed rows without logging them",
-            self.key.name
-        );
-        self.family
+struct Planner<'a> {
+    capture: &'a Capture,
+    keys: &'a Keys,
+    tables: &'a BTreeMap<Name, Arc<Tracked>>,
+    position: Position,
+    out: &'a dyn Outbox,
+}
+
+impl Planner<'_> {
+    fn is_wanted(&self, table: &TableName) -> bool {
+        self.out.window(table).admits(self.position)
+    }
+
+    /// Those among the tables of `steps` whose changes are wanted here.
+    fn wanted<'s>(&self, steps: impl IntoIterator<Item = Step<'s>>) -> BTreeSet<TableName> {
+        let tables = steps.into_iter().map(|(table, ..)| table);
+        tables.filter(|it| self.is_wanted(it)).cloned().collect()
+    }
+
+    fn loss(&self, tables: BTreeSet<TableName>, reason: String, remedy: &str) -> Loss {
+        Loss {
+            server: self.capture.feed.server.clone(),
+            tables,
+            reason,
+            remedy: remedy.to_owned(),
+            is_reported: false.into(),
+        }
+    }
+
+    fn definition(&self, table: &TableName) -> Option<&Definition> {
+        self.tables.get(&table.table)?.definition.as_ref()
+    }
+
+    /// `None` if it reaches nothing that is wanted.
+    fn action(&self, on: Op, first: Step<'_>) -> Option<Action> {
+        let ((table, key, effect), capture) = (first, self.capture);
+        let steps = [vec![first], self.keys.steps_after(table, effect)].concat();
+        let all = self.wanted(steps.iter().copied());
+        let (someone, definition) = (all.first()?, self.definition(table)?);
+        let referred = Referred::new(key, self.definition(&key.parent));
+        let columns = key.columns.iter().map(|name| definition.position(name));
+        let child = envelope(capture, &table.table, &self.tables[&table.table])
+            .zip(columns.collect::<Option<_>>())
+            .filter(|_| self.is_wanted(table) && !referred.0.is_empty());
+
+        let (mut beyond_reach, mut gaps) = (BTreeSet::new(), BTreeSet::new());
+        for &(table, _, effect) in steps.iter().filter(|(table, ..)| !self.is_wanted(table)) {
+            let behind = self.wanted(self.keys.steps_after(table, effect));
+            gaps.extend((!behind.is_empty()).then_some(&*table.table));
+            beyond_reach.extend(behind);
+            // It stands elsewhere in the log, and the sink would change it all the same.
+            if child.is_some() && self.out.window(table) != Window::SHUT {
+                beyond_reach.insert(table.clone());
+            }
+        }
+        if child.is_none() {
+            beyond_reach.clone_from(&all);
+        }
+        let (name, gaps) = (&key.name, Vec::from_iter(gaps).join(","));
+        let (reason, remedy) = match &*gaps {
+            "" => (
+                format!("foreign key {name} has changed its rows unlogged"),
+                "leave the table out with --tables".to_owned(),
+            ),
+            _ => (
+                format!(
+                    "foreign key {name} has changed its rows by way of {gaps}, which the sink does not follow"
+                ),
+                format!("add {gaps} to --tables"),
+            ),
+        };
+        let own = definition
+            .foreign_keys
             .iter()
-            .for_each(|table| out.distrust(table, lost(&reason)));
+            .find(|it| it.name == key.name);
+        let refusal = own.filter(|_| !capture.demand.into_tables);
+        let unknown =
+            format!("the binlog does not say which of its rows foreign key {name} has changed");
+        Some(Action {
+            on,
+            referred,
+            child,
+            sets_null: match on {
+                Op::Delete => effect != Effect::Deletes,
+                _ => key.on_update != Reaction::Cascade,
+            },
+            refusal: refusal.map(|key| unlogged_cascade(someone, key)),
+            beyond_reach: self.loss(beyond_reach, reason, &remedy),
+            all: self.loss(all, unknown, WHOLE_ROWS),
+        })
+    }
+
+    /// A captured table whose definition we have lost may be any table's child. It is copied again
+    /// anyway, but its own children are not.
+    fn through_unknown(&self, on: Op) -> Option<Action> {
+        let (capture, mut behind) = (self.capture, BTreeSet::new());
+        for (name, _) in self.tables.iter().filter(|(_, it)| it.definition.is_none()) {
+            if capture.demand.into_tables && lock(&capture.tables).told.contains_key(name) {
+                let table = capture.feed.server.name_of(name);
+                for effect in [Effect::Deletes, Effect::SetsAny] {
+                    behind.extend(self.wanted(self.keys.steps_after(&table, effect)));
+                }
+            }
+        }
+        let reason = "we could not follow the definition of a table that it refers to";
+        let remedy = "leave both tables out with --tables";
+        (!behind.is_empty()).then(|| Action {
+            on,
+            referred: Referred(Vec::new()),
+            child: None,
+            sets_null: false,
+            beyond_reach: self.loss(behind.clone(), reason.to_owned(), remedy),
+            all: self.loss(behind, reason.to_owned(), remedy),
+            refusal: None,
+        })
+    }
+}
+
+impl Loss {
+    /// Once is enough: the copy is ordered when the stream has stopped.
+    #[inline]
+    fn report(&self, stamp: &Stamp, out: &mut dyn Outbox) -> Result<()> {
+        if self.tables.is_empty() || self.is_reported.swap(true, Relaxed) {
+            return Ok(());
+        }
+        for table in &self.tables {
+            let mut all = lock(&self.server.vain_copies);
+            let (run, copies) = all.entry(table.table.clone()).or_default();
+            // After a copy the stream begins with what happened meanwhile.
+            if std::mem::replace(run, stamp.backlog) != stamp.backlog {
+                *copies = if stamp.position < stamp.backlog {
+                    *copies + 1
+                } else {
+                    0
+                };
+            }
+            if *copies >= MOST_VAIN_COPIES {
+                let reason = &self.reason;
+                let problem = format!("{table} goes stale faster than it can be copied: {reason}");
+                return Err(Error::stop(problem).help(&self.remedy));
+            }
+            out.distrust(table, lost(&self.reason));
+        }
+        Ok(())
     }
 }

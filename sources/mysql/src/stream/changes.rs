@@ -15,6 +15,8 @@ const ROW_BITS: u32 = 32;
 #[derive(Default)]
 pub(super) struct Stamp {
     pub position: Position,
+    /// Where the log ended when the stream began.
+    pub backlog: Position,
     pub committed_ms: i64,
     pub seen_ms: i64,
     pub server_id: u32,
@@ -182,7 +184,7 @@ pub(super) async fn send(
         && !bound.cascades.is_empty();
     let Some(decoder) = &bound.decoder else {
         if cascades {
-            bound.cascades.distrust_all(out);
+            bound.cascades.distrust_all(stamp, out)?;
         }
         return Ok(());
     };

@@ -19,7 +19,7 @@ use rowtide_model::{Arena, Entries, Error, Position, Result, lock, now_ms};
 use rowtide_mysql_binlog::{Gtid, Item, Transaction};
 
 use self::bound::Bindings;
-pub(crate) use self::cascades::{children, family};
+pub(crate) use self::cascades::{Keys as ForeignKeys, Referred, declared};
 pub(crate) use self::changes::Change;
 use self::changes::Stamp;
 use crate::capture::Capture;
@@ -49,7 +49,10 @@ pub(crate) async fn run(
         file_stem,
         control: &control,
         bindings: Bindings::default(),
-        stamp: Stamp::default(),
+        stamp: Stamp {
+            backlog,
+            ..Stamp::default()
+        },
         arena: Arena::new(),
 
         open: None,

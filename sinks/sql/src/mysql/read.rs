@@ -1,0 +1,31 @@
+//! Cells as constants of a query, and columns as text that loses nothing.
+
+use super::encode::wire;
+use crate::dialect::{Column, Holds};
+
+/// A cell is a literal already, but one of bytes is not text.
+pub fn constant(cell: &[u8]) -> String {
+    let quoted = cell.strip_prefix(b"_binary'");
+    let Some(escaped) = quoted.and_then(|rest| rest.strip_suffix(b"'")) else {
+        return String::from_utf8_lossy(cell).into_owned();
+    };
+    let mut escaped = escaped.iter().copied();
+    let bytes = std::iter::from_fn(|| match escaped.next()? {
+        b'\\' => escaped.next().map(|it| if it == b'0' { 0 } else { it }),
+        byte => Some(byte),
+    });
+    format!("x'{}'", hex::encode(Vec::from_iter(bytes)))
+}
+
+pub fn shown(name: &str, column: &Column) -> String {
+    if let Some(bits) = column.wire.strip_prefix(wire::BITS) {
+        return format!("LPAD(BIN({name}), {bits}, '0')");
+    }
+    match column.ty.holds {
+        Holds::Bytes { .. } => format!("HEX({name})"),
+        // A FLOAT shows only six digits, and ZEROFILL pads a decimal.
+        Holds::Float32 => format!("{name} + 0e0"),
+        Holds::Decimal { .. } => format!("{name} + 0"),
+        _ => name.to_owned(),
+    }
+}
