@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex};
 
 use rowtide_client_mysql::Connection;
-use rowtide_client_mysql::definition::Definition;
+use rowtide_client_mysql::definition::{Column, Definition};
 use rowtide_model::design::Design;
 use rowtide_model::source::Demand;
 use rowtide_model::{Envelope, Error, Field, Name, Position, Result, Table, Type, Width};
@@ -114,12 +114,17 @@ impl Capture {
 
     pub fn mappings(&self, name: &Name, table: &Tracked, definition: &Definition) -> Vec<Mapping> {
         let mappings = &self.feed.server.mappings;
-        let of_column = |column| {
+        let of_column = |column: &Column| {
             let names = std::iter::once(name).chain(table.former_names.iter().rev());
             let mut found = names.map(|name| mappings.of(name, column));
-            found
+            let mut mapping = found
                 .find(|it| *it != Mapping::default())
-                .unwrap_or_default()
+                .unwrap_or_default();
+            // Two keys would become one.
+            if definition.key.contains(&column.name) {
+                (mapping.zero_date_as_null, mapping.strip_nul) = (false, false);
+            }
+            mapping
         };
         definition.columns.iter().map(of_column).collect()
     }

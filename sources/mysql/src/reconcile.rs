@@ -14,6 +14,7 @@ use rowtide_model::{Finding, Name, Position, Result, lock};
 use rowtide_mysql_ddl::{Tracked, agree};
 
 use crate::capture::{Capture, Feed};
+use crate::check::unreadable;
 use crate::lookout::Lookout;
 
 /// How much log is read twice, rather than wait for the stream to get there.
@@ -125,14 +126,7 @@ pub(crate) async fn reconcile(
             None => tables.history.remove(&name, end),
             Some(Ok(definition)) => tables.history.adopt(&name, definition, end),
             Some(Err(error)) if capture.captures(&tables, &name) => {
-                findings.push(Finding::blocker(
-                    format!(
-                        "cannot capture {}: {}",
-                        feed.server.name_of(&name),
-                        error.message()
-                    ),
-                    error.remedy().unwrap_or("leave it out with --tables"),
-                ))
+                findings.push(unreadable(&feed.server.name_of(&name), &error))
             }
             Some(Err(_)) => {}
         }

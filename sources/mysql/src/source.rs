@@ -6,12 +6,15 @@ use std::sync::{Arc, Mutex};
 use rowtide_client_mysql::{Address, Connection, Described, describe};
 use rowtide_model::settings::Reader;
 use rowtide_model::source::{Demand, Hold, Identity, Opened, Resume, Source};
-use rowtide_model::{Checkpoint, Entries, Error, Finding, Position, Result, async_trait};
+use rowtide_model::{
+    Checkpoint, Entries, Error, ErrorKind, Finding, Position, Result, async_trait,
+};
 use rowtide_mysql_binlog::{self as binlog, File, Gtids};
 use rowtide_mysql_ddl::Dialect;
 use rowtide_mysql_values::Mappings;
 
 use crate::capture::{Capture, Feed, Tables};
+use crate::check::unreadable;
 use crate::history::History;
 use crate::log::MysqlLog;
 use crate::lookout::Lookout;
@@ -118,6 +121,27 @@ impl MysqlSource {
             }
             outcome => outcome.map(Some).map_err(explain),
         }
+    }
+
+    /// What a quick check leaves out, since it must not hold up a pipeline that has run before.
+    fn refuse_mistakes(
+        &self,
+        demand: &Demand,
+        resume: &Resume<'_>,
+        described: &Described,
+    ) -> Result<()> {
+        let (server, tables) = (&self.server, &described.tables);
+        if resume.position.is_none() {
+            let names = Vec::from_iter(tables.keys().map(|name| server.name_of(name)));
+            let misspelt = Finding::refuse_blockers(&Finding::of_misspelt(&demand.tables, &names));
+            misspelt.map_err(|error| error.with_kind(ErrorKind::Usage))?;
+        }
+        let is_captured =
+            |name| server.captures(&demand.tables, name, |it| tables.contains_key(it));
+        let captured = tables.iter().filter(|(name, _)| is_captured(name));
+        let failed = captured
+            .filter_map(|(name, it)| Some(unreadable(&server.name_of(name), it.as_ref().err()?)));
+        Finding::refuse_blockers(&Vec::from_iter(failed))
     }
 
     /// The end of the log, and the tables as they are there.
@@ -259,9 +283,11 @@ impl Source for MysqlSource {
             let mut history = History::load(resume.checkpoint, feed.database.clone())?;
             if !demand.streams {
                 let described = describe(&mut connection, &feed.database, None).await?;
+                self.refuse_mistakes(demand, &resume, &described)?;
                 adopt_all(&mut history, described, Position::default());
             } else if is_new {
                 let (anchor, described) = self.start_anew(&mut connection, &feed).await?;
+                self.refuse_mistakes(demand, &resume, &described)?;
                 adopt_all(&mut history, described, anchor.position);
                 anchors = Some(Anchors::new(feed.lineage.clone(), anchor));
             }

@@ -14,7 +14,7 @@ use rowtide_model::{Finding, Name, Result};
 
 use self::grants::Grants;
 use self::setup::Setup;
-pub(crate) use self::tables::unlogged_cascade;
+pub(crate) use self::tables::{unlogged_cascade, unreadable};
 use crate::server::Server;
 
 pub(crate) async fn check(

@@ -44,7 +44,7 @@ pub(super) fn some_of(names: &[impl AsRef<str>]) -> String {
     }
 }
 
-pub(super) fn unreadable(table: &TableName, error: &Error) -> Finding {
+pub(crate) fn unreadable(table: &TableName, error: &Error) -> Finding {
     Finding::blocker(
         format!("cannot capture {table}: {}", error.message()),
         error.remedy().unwrap_or("leave it out with --tables"),
