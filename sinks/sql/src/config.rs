@@ -1,5 +1,5 @@
 use rowtide_model::settings::Prefixed;
-use rowtide_model::{TableName, choice, settings};
+use rowtide_model::{choice, settings};
 
 choice! {
     pub enum WriteMode {
@@ -28,29 +28,5 @@ settings! {
         /// The SQL type of a column, in place of the one that Rowtide would choose. The key ends in
         /// `column`, `table.column` or `schema.table.column`, as the source calls them.
         "column.type.*" types: Prefixed = "",
-    }
-}
-
-impl Config {
-    /// The most exact setting for a column that has had `names`, with the rest of its key.
-    pub(crate) fn chosen_type<'a>(
-        &self,
-        table: &TableName,
-        names: impl Iterator<Item = &'a str>,
-    ) -> Option<(&str, &str)> {
-        if self.types.0.is_empty() {
-            return None;
-        }
-        let spellings = |name: &str| {
-            [
-                format!("{table}.{name}"),
-                format!("{}.{name}", table.table),
-                name.to_owned(),
-            ]
-        };
-        let found = names
-            .flat_map(spellings)
-            .find_map(|key| self.types.0.get_key_value(&key));
-        found.map(|(key, sql)| (key.as_str(), sql.expose().trim()))
     }
 }

@@ -29,6 +29,9 @@ const OTHER_KIND: Misfit = Misfit("of another kind");
 const OUT_OF_RANGE: Misfit = Misfit("that is out of its range");
 const TOO_PRECISE: Misfit = Misfit("that it would round");
 const TOO_LONG: Misfit = Misfit("that is too long for it");
+pub const ODD_DATE: Misfit = Misfit("that no calendar has, such as 0000-00-00");
+pub const ODD_TIME: Misfit = Misfit("that is outside a day");
+pub const NUL: Misfit = Misfit("with a NUL character");
 
 #[inline]
 pub fn fit<'a>(value: Value<'a>, holds: &Holds, arena: &'a Arena) -> Result<Value<'a>, Misfit> {
@@ -294,7 +297,44 @@ fn is_beyond_the_calendar(text: &str) -> bool {
     let year_digits = text.bytes().take_while(u8::is_ascii_digit).count();
     matches!(text, "infinity" | "-infinity" | "24:00:00")
         || text.ends_with(" BC")
+        || (is_odd_date(text) && (text.starts_with("0000") || text.contains("-00")))
+        || (is_odd_time(text) && text.parse::<civil::Time>().is_err())
         || (year_digits > 4 && text[year_digits..].starts_with('-'))
+}
+
+/// Whether `text` is `pattern` with any digit for each 0, and perhaps a fraction.
+fn is_shaped(text: &str, pattern: &str) -> bool {
+    let (whole, fraction) = text.split_once('.').unwrap_or((text, ""));
+    let shape = |byte: u8| if byte.is_ascii_digit() { b'0' } else { byte };
+    whole.bytes().map(shape).eq(pattern.bytes()) && fraction.bytes().all(|it| it.is_ascii_digit())
+}
+
+/// Whether a `Verbatim` date or timestamp is one of MySQL's, such as `2024-00-15`.
+pub fn is_odd_date(text: &str) -> bool {
+    is_shaped(text, "0000-00-00") || is_shaped(text, "0000-00-00 00:00:00")
+}
+
+/// Whether a `Verbatim` time is one of MySQL's, such as `-838:59:59`.
+pub fn is_odd_time(text: &str) -> bool {
+    let size = text.strip_prefix('-').unwrap_or(text);
+    is_shaped(size, "00:00:00") || is_shaped(size, "000:00:00")
+}
+
+/// What the user of a MySQL source can set, so that the column `table.column` takes such a value.
+pub fn remedy(misfit: Misfit, column: &str, holds: &Holds) -> Option<String> {
+    let (mapping, ty) = match misfit {
+        ODD_DATE => (Some("zero-date-as-null makes it NULL"), "text"),
+        ODD_TIME => (None, "interval"),
+        NUL if *holds == Holds::Json => (Some("strip-nul takes it out"), "json"),
+        NUL => (Some("strip-nul takes it out"), "bytea"),
+        _ => return None,
+    };
+    let mapping = mapping.map_or(String::new(), |it| {
+        format!("--set column.map.{column}={it}, or ")
+    });
+    Some(format!(
+        "{mapping}--set column.type.{column}={ty} keeps it; `rowtide check` finds all such columns"
+    ))
 }
 
 /// ISO 8601. A time with an offset is brought to UTC.
@@ -420,6 +460,8 @@ mod tests {
             ),
             (Text("1969-12-31"), &Holds::Date, Ok(Date(-1))),
             (Timestamp(1), &Holds::Date, Err(TOO_PRECISE)),
+            (Text("2024-00-15"), &Holds::Date, Ok(Verbatim("2024-00-15"))),
+            (Text("2024-02-31"), &Holds::Date, Err(OTHER_KIND)),
             (Int(19_000), &Holds::Date, Err(OTHER_KIND)),
             (
                 Text("[1, null]"),

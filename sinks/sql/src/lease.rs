@@ -2,15 +2,16 @@
 
 use std::collections::{HashMap, HashSet};
 use std::sync::atomic::AtomicI64;
+use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use rowtide_model::design::Counter;
 use rowtide_model::sink::{Encoder, ExistingRows, Lane, Lease, Owner, Target, Writer};
-use rowtide_model::{Arena, Checkpoint, Error, Result, async_trait};
+use rowtide_model::{Arena, Checkpoint, Error, Result, async_trait, lock, now_ms};
 use tokio::sync::OwnedMutexGuard;
 
-use crate::apply::{Bound, TableWriter};
+use crate::apply::{Bound, CauseEncoder, TableWriter, Web};
 use crate::dialect::{Dialect, FIRST_COPY_SEAT, Place};
 use crate::encoder::{NothingToDelete, RowEncoder};
 use crate::schema::{Schema, is_vague};
@@ -32,6 +33,8 @@ pub struct Setbacks {
     /// Records that the database has refused, by their serials. Only the encoder can refuse
     /// one as a bad record, with the source there to name it or set it aside.
     pub rejects: Mutex<HashMap<u64, Error>>,
+    /// How often in a row some tables had to be copied again before the last copy had caught up.
+    pub vain_copies: Mutex<HashMap<String, u32>>,
 }
 
 /// What the schema, the encoders and the writers of one attempt share.
@@ -46,12 +49,34 @@ pub struct Tenure {
     pub setbacks: Arc<Setbacks>,
     /// The tables that batches name by number.
     pub bound: Mutex<HashMap<u32, Arc<Bound>>>,
+    /// Those of them that unlogged cascades run between, once the stream has named one.
+    pub web: Mutex<Option<Arc<Web>>>,
     /// The latest `change_order` of a history.
-    pub last_order: AtomicI64,
+    last_order: AtomicI64,
     turn: Arc<tokio::sync::Mutex<()>>,
 }
 
 impl Tenure {
+    #[inline]
+    pub fn next_order(&self) -> i64 {
+        let order = |last: i64| Some((last + 1).max(now_ms() * 1000));
+        let last = self.last_order.fetch_update(Relaxed, Relaxed, order);
+        last.ok().and_then(order).unwrap_or_default()
+    }
+
+    /// Has the next attempt take the target's foreign keys off these tables, until it has caught up.
+    pub fn untie<'a>(&self, tables: impl IntoIterator<Item = &'a Bound>) -> Result<()> {
+        let mut suspects = lock(&self.setbacks.suspects);
+        let known = suspects.len();
+        suspects.extend(tables.into_iter().map(|table| table.layout.place.clone()));
+        match suspects.len() > known {
+            true => Err(Error::look_again(
+                "the target's foreign keys are in the way",
+            )),
+            false => Ok(()),
+        }
+    }
+
     /// Waits for the right to begin a transaction, where the database has room for only one.
     pub async fn turn(&self) -> Option<OwnedMutexGuard<()>> {
         match self.dialect.traits().single_writer {
@@ -111,6 +136,7 @@ pub async fn take_over(sink: &SqlSink, owner: &Owner) -> Result<(TableLease, Che
         token,
         setbacks: sink.setbacks.clone(),
         bound: Mutex::default(),
+        web: Mutex::default(),
         last_order: AtomicI64::new(0),
         turn: Arc::default(),
     });
@@ -139,10 +165,10 @@ impl Lease for TableLease {
         self.schema.lock().await.finish(targets).await
     }
 
-    async fn advance(&self, counters: &[Counter]) -> Result<()> {
+    async fn advance(&self, counters: &[Counter], pause: bool) -> Result<()> {
         // An index may be building for hours, and the runtime calls again after that.
         match tokio::time::timeout(Duration::from_secs(1), self.schema.lock()).await {
-            Ok(mut schema) => schema.advance(counters).await,
+            Ok(mut schema) => schema.advance(counters, pause).await,
             Err(_) => Ok(()),
         }
     }
@@ -153,8 +179,13 @@ impl Lease for TableLease {
             true => schema.bind_vague(target).await?,
             false => Some(schema.bind(target).await?),
         };
+        let is_reached = target.shape.table.iter().any(|it| !it.cascades.is_empty());
+        let causes = match is_reached && !target.first.is_some_and(|first| first.copied) {
+            true => CauseEncoder::new(schema.web().await?, &target.shape),
+            false => None,
+        };
         Ok(match (binding, &target.shape.table) {
-            (Some(binding), _) => Box::new(RowEncoder::new(tenure, binding)),
+            (Some(binding), _) => Box::new(RowEncoder::new(tenure, binding, causes)),
             (None, table) => {
                 let topic = table.iter().map(|table| &*table.topic).collect();
                 Box::new(NothingToDelete { tenure, topic })

@@ -22,7 +22,7 @@ mod store;
 use std::sync::Arc;
 
 use rowtide_model::settings::Reader;
-use rowtide_model::sink::{Capabilities, Lease, Owner, Sink, Store};
+use rowtide_model::sink::{Capabilities, Lease, Owner, Refusals, Sink, Store};
 use rowtide_model::{Checkpoint, Finding, Result, async_trait};
 
 pub use self::config::{Config, DroppedColumns, WriteMode};
@@ -63,6 +63,13 @@ impl Sink for SqlSink {
             mirrors: self.config.mode == WriteMode::Mirror,
             appetite: Some(apply::APPETITE),
             ..Capabilities::default()
+        }
+    }
+
+    fn refusals(&self) -> Refusals {
+        Refusals {
+            chosen_types: self.config.types.clone(),
+            ..self.dialect.refusals()
         }
     }
 

@@ -13,8 +13,8 @@ use rowtide_model::{Arena, Error, Finding, Result, Table, TableName, Value, asyn
 pub use self::holds::Holds;
 pub use self::step::{Action, Batch, Cell, Form, Layout, Pair, Row, Step};
 pub use self::table::{
-    Alteration, Column, ColumnPlan, ColumnType, ColumnWish, Existing, Fitted, Numbered, Place, Reference,
-    TablePlan,
+    Alteration, Column, ColumnPlan, ColumnType, ColumnWish, Existing, Fitted, Numbered, Place,
+    Reference, TablePlan,
 };
 
 /// The table that holds checkpoints, requests and what we know of the tables that we write. Its
@@ -97,7 +97,12 @@ pub trait Dialect: Send + Sync {
 
     /// If a like source tells of its tables as of the stream: the type that a column is to have from
     /// here on, as it is `present` and the source's is `wanted`. Otherwise rows of both may follow.
-    fn in_step(&self, _present: &ColumnType, _wanted: &ColumnType, _in_key: bool) -> Option<ColumnType> {
+    fn in_step(
+        &self,
+        _present: &ColumnType,
+        _wanted: &ColumnType,
+        _in_key: bool,
+    ) -> Option<ColumnType> {
         None
     }
 

@@ -4,14 +4,17 @@
 //! looks at what is there, and is safe to repeat. Those that may rewrite the table share a
 //! statement; those that only touch its description get their own.
 
+use rowtide_client_mysql::design::shown::Index;
+use rowtide_client_mysql::design::words::same;
 use rowtide_client_mysql::{number, quote_ident};
 use rowtide_model::design::{Fitting, FittingKind};
 use rowtide_model::{Context, Error, Result};
 
-use super::catalog::{Catalog, Definition, Index, same};
+use super::catalog::{Catalog, Definition};
 use super::draft::{Draft, constant, preset};
+use super::like;
 use super::session::MysqlSession;
-use super::types::{SqlType, exact_collation};
+use super::types::SqlType;
 use crate::dialect::{Alteration, ColumnType, Holds, TablePlan};
 
 const ROW_TOO_LARGE: u16 = 1118;
@@ -21,25 +24,22 @@ const ROW_NUMBER: &str = "_rowtide_row";
 
 impl MysqlSession {
     pub async fn create_table(&mut self, plan: &TablePlan) -> Result<()> {
-        let name = plan.place.table.clone();
-        let mut draft = Draft::new(Catalog {
-            name,
-            ..Catalog::default()
-        });
+        let mut draft = Draft::new(self.new_table(plan).await?, plan.like);
         let columns = plan.columns.iter();
-        draft.wanted.columns = columns
-            .map(|it| Definition::new(&it.name, SqlType::of(&it.ty)))
-            .collect();
+        draft.wanted.columns = columns.map(|it| self.new_column(it, plan)).collect();
         draft.add_key(plan);
         match self.send(&mut draft, plan).await {
             Err(error) if number(&error).is_some_and(|it| NEEDS_PRIMARY_KEY.contains(&it)) => {
-                draft.add_column(Definition {
-                    not_null: true,
-                    auto_increment: true,
-                    rest: vec!["INVISIBLE".into()],
-                    ..Definition::new(ROW_NUMBER, SqlType::parse("bigint", ""))
-                });
-                draft.add_index(Index::PRIMARY, true, vec![ROW_NUMBER.into()]);
+                let mut column = Definition::new(ROW_NUMBER, SqlType::parse("bigint", ""));
+                let traits = &mut column.traits;
+                (traits.not_null, traits.auto_increment, traits.invisible) = (true, true, true);
+                draft.add_column(column, &[]);
+                draft.add_index(
+                    Index::PRIMARY,
+                    Index::PRIMARY,
+                    vec![ROW_NUMBER.into()],
+                    None,
+                );
                 self.send(&mut draft, plan).await.map(drop)
             }
             sent => sent.map(drop),
@@ -75,7 +75,7 @@ impl MysqlSession {
         };
         let mut ordered = Vec::from_iter(alterations);
         ordered.sort_by_key(rank);
-        let mut draft = Draft::new(self.catalog(table).await?);
+        let mut draft = Draft::new(self.catalog(table).await?, plan.like);
         for alteration in ordered {
             self.take(alteration, &mut draft, plan).await?;
         }
@@ -89,35 +89,44 @@ impl MysqlSession {
         plan: &TablePlan,
     ) -> Result<()> {
         match alteration {
-            Alteration::RenameFrom(_) | Alteration::Native { .. } => {}
+            Alteration::RenameFrom(_) => {}
+            Alteration::Native { .. } => self.follow_expressions(draft, plan),
             Alteration::AddColumn(column, default) => {
                 if draft.stored.column(&column.name).is_some() {
                     self.flush(draft, plan).await?;
                 }
-                let mut column = Definition::new(&column.name, SqlType::of(&column.ty));
+                let names = plan.columns.iter().map(|it| &it.name);
+                let later = names.skip_while(|name| **name != column.name);
+                let later = Vec::from_iter(later.filter(|_| plan.like));
+                let mut column = self.new_column(column, plan);
                 let default = default
                     .as_ref()
+                    .filter(|_| column.traits.generated.is_none())
                     .map(|it| constant(it, &column.ty))
                     .transpose();
-                column.default = default
+                column.traits.default = default
                     .during(|| format!("cannot add column {}", column.name))?
                     .flatten();
-                draft.add_column(column);
+                draft.add_column(column, &later);
             }
             Alteration::RenameColumn { from, to } => {
                 self.flush(draft, plan).await?;
                 // If the new name is taken, a column with the old one has been added since.
                 let is_done = draft.stored.columns.iter().any(|column| column.name == *to);
                 if !is_done && draft.stored.column(from).is_some() {
-                    let rename =
-                        format!("RENAME COLUMN {} TO {}", quote_ident(from), quote_ident(to));
+                    let rename = like::renaming(&draft.stored, from, to);
                     self.alter_now(draft, &rename).await?;
                 }
             }
             Alteration::Retype(name, ty) => self.retype(name, ty, draft, plan).await?,
+            Alteration::Convert(name, ty) => {
+                draft.converts = true;
+                self.set_type(name, SqlType::of(ty), draft, plan).await?;
+            }
             Alteration::Retire(name) => {
                 draft.allow_null(name);
-                draft.change(name, |column| column.default = None);
+                draft.change(name, |column| column.traits.default = None);
+                like::retire(name, draft);
             }
             Alteration::DropColumn(name) => {
                 let keys = draft.stored.foreign_keys.clone();
@@ -130,13 +139,13 @@ impl MysqlSession {
                 draft.drop_column(name);
             }
             Alteration::AddKey => draft.add_key(plan),
-            Alteration::DropKey(key) => draft.drop_key(key),
+            Alteration::DropKey(key) => draft.drop_key(key, plan),
             Alteration::Add(fitted)
                 if matches!(fitted.fitting.kind, FittingKind::ForeignKey { .. }) =>
             {
                 self.flush(draft, plan).await?;
                 self.add_foreign_key(fitted, &draft.stored).await?;
-                *draft = Draft::new(self.catalog(&plan.place.table).await?);
+                *draft = Draft::new(self.catalog(&plan.place.table).await?, plan.like);
             }
             Alteration::Add(fitted) => self.add(&fitted.fitting, draft, plan).await?,
             Alteration::Remove(fitted) => self.remove(&fitted.fitting, draft).await?,
@@ -145,6 +154,10 @@ impl MysqlSession {
     }
 
     async fn add(&mut self, fitting: &Fitting, draft: &mut Draft, plan: &TablePlan) -> Result<()> {
+        if let Some(native) = like::native_of(fitting, plan.like) {
+            self.add_native(fitting, native, draft);
+            return Ok(());
+        }
         let Some(column) = fitting
             .columns
             .first()
@@ -155,20 +168,24 @@ impl MysqlSession {
         };
         let name = &column.name;
         match &fitting.kind {
-            FittingKind::NotNull => draft.change(name, |column| column.not_null = true),
-            FittingKind::Default(Some(default)) if !column.auto_increment => {
+            FittingKind::NotNull => draft.change(name, |column| column.traits.not_null = true),
+            FittingKind::Default(Some(default)) if !column.traits.auto_increment => {
                 // The rows in the table get the default with which a column is added.
                 if draft.stored.column(name).is_none() {
                     self.flush(draft, plan).await?;
                 }
                 let column = draft.wanted.column(name).unwrap_or(&column);
                 let default = preset(default, column, plan)?;
-                draft.change(name, |column| column.default = default);
+                draft.change(name, |column| column.traits.default = default);
             }
-            FittingKind::AutoIncrement if !column.auto_increment => {
-                let is_integer = column.ty.base.ends_with("int");
-                let is_first = !draft.wanted.columns.iter().any(|it| it.auto_increment);
-                if !(is_integer && is_first && column.not_null) {
+            FittingKind::AutoIncrement if !column.traits.auto_increment => {
+                let is_integer = column.ty.is_integer();
+                let is_first = !draft
+                    .wanted
+                    .columns
+                    .iter()
+                    .any(|it| it.traits.auto_increment);
+                if !(is_integer && is_first && column.traits.not_null) {
                     return Err(Error::stop(
                         "MySQL numbers only one column, an integer that is NOT NULL",
                     ));
@@ -177,16 +194,18 @@ impl MysqlSession {
                 if draft
                     .stored
                     .column(name)
-                    .is_none_or(|stored| !stored.not_null)
+                    .is_none_or(|stored| !stored.traits.not_null)
                 {
                     self.flush(draft, plan).await?;
                 }
                 draft.change(name, |column| {
-                    (column.auto_increment, column.default) = (true, None)
+                    (column.traits.auto_increment, column.traits.default) = (true, None)
                 });
+                like::index_for_numbering(name, draft, plan);
             }
             FittingKind::Index { refuses, .. } => {
-                draft.add_index(&fitting.name, *refuses, fitting.columns.clone());
+                let kind = if *refuses { "UNIQUE" } else { "" };
+                draft.add_index(&fitting.name, kind, fitting.columns.clone(), None);
             }
             _ => {}
         }
@@ -195,11 +214,12 @@ impl MysqlSession {
 
     async fn remove(&mut self, fitting: &Fitting, draft: &mut Draft) -> Result<()> {
         let name = fitting.columns.first().map_or("", |name| name);
+        like::remove(fitting, draft);
         match fitting.kind {
             FittingKind::NotNull => draft.allow_null(name),
-            FittingKind::Default(_) => draft.change(name, |column| column.default = None),
+            FittingKind::Default(_) => draft.change(name, |column| column.traits.default = None),
             FittingKind::AutoIncrement => {
-                draft.change(name, |column| column.auto_increment = false)
+                draft.change(name, |column| column.traits.auto_increment = false)
             }
             FittingKind::Index { .. } => draft
                 .wanted
@@ -226,7 +246,10 @@ impl MysqlSession {
         else {
             return Ok(());
         };
-        if let Some(changes) = would_change(&quote_ident(name), &from, &to.holds) {
+        // The rows are the source's by now, and so have been through this change.
+        let present = draft.wanted.column(name).map(|it| &it.ty);
+        let is_detail = plan.like && present.is_some_and(|it| like::is_same_but_details(it, &ty));
+        if let Some(changes) = would_change(&quote_ident(name), &from, to).filter(|_| !is_detail) {
             self.flush(draft, plan).await?;
             let query = format!(
                 "SELECT 1 FROM {} WHERE {changes} LIMIT 1",
@@ -245,10 +268,21 @@ impl MysqlSession {
             draft.change(name, |column| column.ty = SqlType::parse("double", ""));
             self.flush(draft, plan).await?;
         }
+        self.set_type(name, ty, draft, plan).await
+    }
+
+    async fn set_type(
+        &mut self,
+        name: &str,
+        ty: SqlType,
+        draft: &mut Draft,
+        plan: &TablePlan,
+    ) -> Result<()> {
+        let table = &plan.place.table;
         if self.is_linked(table, name).await? {
             self.flush(draft, plan).await?;
             self.retype_linked(table, name, &ty).await?;
-            *draft = Draft::new(self.catalog(table).await?);
+            *draft = Draft::new(self.catalog(table).await?, plan.like);
             return Ok(());
         }
         draft.change(name, |column| column.retype(ty));
@@ -261,21 +295,31 @@ impl MysqlSession {
         self.connection
             .execute(format!("ALTER TABLE {} {change}", quote_ident(&table)))
             .await?;
-        *draft = Draft::new(self.catalog(&table).await?);
+        *draft = Draft::new(self.catalog(&table).await?, draft.like);
         Ok(())
     }
 
     async fn flush(&mut self, draft: &mut Draft, plan: &TablePlan) -> Result<()> {
         if self.send(draft, plan).await? {
-            *draft = Draft::new(self.catalog(&plan.place.table).await?);
+            *draft = Draft::new(self.catalog(&plan.place.table).await?, plan.like);
         }
         Ok(())
     }
 
     /// Says whether there was anything to send.
     async fn send(&mut self, draft: &mut Draft, plan: &TablePlan) -> Result<bool> {
-        while let Some(statement) = draft.statement(exact_collation(self.server())) {
-            match self.connection.execute(statement).await {
+        if self.server().is_mariadb {
+            like::show_required(draft);
+        }
+        while let Some(statement) = draft.statement() {
+            let sent = match draft.converts {
+                true => self
+                    .leniently(statement.as_bytes())
+                    .await
+                    .map(|(count, _)| count),
+                false => self.connection.execute(statement).await,
+            };
+            match sent {
                 Err(error)
                     if number(&error) == Some(ROW_TOO_LARGE) && draft.move_text_out(plan) => {}
                 sent => return sent.map(|_| true),
@@ -292,7 +336,8 @@ impl MysqlSession {
 
 /// A condition for the values that a change of type may alter. The server would round or cut them
 /// with at most a note, when it is too late.
-fn would_change(column: &str, from: &Holds, to: &Holds) -> Option<String> {
+fn would_change(column: &str, from: &Holds, to: &ColumnType) -> Option<String> {
+    let (ty, to) = (SqlType::of(to), &to.holds);
     let differs_as = |ty: &str| format!("{column} <> CAST({column} AS {ty})");
     // A text is compared to a number as a double, which has too few digits to tell.
     let exact = |number: &str| format!("CAST({number} AS DECIMAL(65,30))");
@@ -301,6 +346,9 @@ fn would_change(column: &str, from: &Holds, to: &Holds) -> Option<String> {
         format!("{column} <> {rounded} OR {} <> {rounded}", exact(column))
     };
     Some(match *to {
+        Holds::Float32 | Holds::Float64 if !ty.arguments.is_empty() => {
+            format!("{column} IS NOT NULL")
+        }
         _ if to.contains(from) => return None,
         Holds::Int { .. } => rounds_to(0),
         Holds::Decimal { scale, .. } => rounds_to(scale),

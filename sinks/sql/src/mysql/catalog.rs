@@ -1,11 +1,12 @@
 //! A table as the server has it.
 //!
-//! To change one thing about a column, MySQL must be told all of it again. `SHOW CREATE TABLE` has
-//! that in a form that the server reads back, which `information_schema` has not.
+//! To change one thing about a column, MySQL must be told all of it again.
 
 use std::mem::discriminant;
 
-use rowtide_client_mysql::{Connection, number, quote_ident};
+use rowtide_client_mysql::design::shown::{Check, ColumnTraits, ForeignKey, Index, ShownTable};
+use rowtide_client_mysql::design::words::same;
+use rowtide_client_mysql::{Connection, describe, number, quote_ident};
 use rowtide_model::{Name, Result};
 
 use super::types::SqlType;
@@ -16,54 +17,22 @@ const NO_SUCH_TABLE: u16 = 1146;
 pub struct Catalog {
     pub name: Name,
     pub columns: Vec<Definition>,
+    /// One that we are about to add may have no body yet.
     pub indexes: Vec<Index>,
     pub foreign_keys: Vec<ForeignKey>,
+    pub checks: Vec<Check>,
     /// `None` for a view.
     pub engine: Option<String>,
+    /// What text columns get unless they say otherwise; it may be empty.
+    pub collation: String,
+    pub comment: Option<String>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Definition {
     pub name: Name,
     pub ty: SqlType,
-    pub generated: bool,
-    pub not_null: bool,
-    pub default: Option<String>,
-    pub on_update: Option<String>,
-    pub auto_increment: bool,
-    /// Its comment, visibility and the like.
-    pub rest: Vec<String>,
-}
-
-#[derive(Clone, Debug, PartialEq)]
-pub struct Index {
-    pub name: Name,
-    pub unique: bool,
-    /// The empty name stands for an expression, or for all of a FULLTEXT or SPATIAL index.
-    pub columns: Vec<Name>,
-}
-
-#[derive(Clone, Debug, PartialEq)]
-pub struct ForeignKey {
-    pub name: Name,
-    pub columns: Vec<Name>,
-    pub to: Name,
-    pub to_columns: Vec<Name>,
-    /// What follows ADD.
-    pub clause: String,
-}
-
-impl Index {
-    pub const PRIMARY: &str = "PRIMARY";
-
-    pub fn is_plain(&self) -> bool {
-        !self.columns.contains(&Name::default())
-    }
-}
-
-/// The names of columns and indexes are the same in any letter case.
-pub fn same(left: &str, right: &str) -> bool {
-    left.to_lowercase() == right.to_lowercase()
+    pub traits: ColumnTraits,
 }
 
 pub fn starts_with(names: &[Name], start: &[Name]) -> bool {
@@ -88,68 +57,45 @@ impl Catalog {
                 column.ty = ty;
             }
         }
+        catalog.restore_labels(connection).await?;
         Ok(Some(catalog))
     }
 
-    fn parse(table: &str, statement: &str) -> Self {
-        let mut catalog = Self {
-            name: table.into(),
-            ..Self::default()
-        };
-        let ["CREATE", "TABLE", _, body, options @ ..] = &split(statement, ' ')[..] else {
-            return catalog;
-        };
-        let engine = options.iter().find_map(|word| word.strip_prefix("ENGINE="));
-        catalog.engine = Some(engine.unwrap_or_default().into());
-        for item in split(inside(body), ',') {
-            let index = |name, unique, parts| Index {
-                name,
-                unique,
-                columns: names(parts),
-            };
-            match split(item, ' ')[..] {
-                ["PRIMARY", "KEY", parts, ..] => {
-                    catalog
-                        .indexes
-                        .push(index(Index::PRIMARY.into(), true, parts))
-                }
-                ["KEY", name, parts, ..] => {
-                    catalog.indexes.push(index(unquote(name), false, parts))
-                }
-                ["UNIQUE", "KEY", name, parts, ..] => {
-                    catalog.indexes.push(index(unquote(name), true, parts))
-                }
-                [_, "KEY", name, ..] => {
-                    catalog
-                        .indexes
-                        .push(index(unquote(name), false, "(special)"))
-                }
-                [
-                    "CONSTRAINT",
-                    name,
-                    "FOREIGN",
-                    "KEY",
-                    from,
-                    "REFERENCES",
-                    to,
-                    parts,
-                    ..,
-                ] => {
-                    catalog.foreign_keys.push(ForeignKey {
-                        name: unquote(name),
-                        columns: names(from),
-                        to: unquote(to),
-                        to_columns: names(parts),
-                        clause: item.into(),
-                    });
-                }
-                [name, _, ref attributes @ ..] if name.starts_with('`') => {
-                    catalog.columns.push(Definition::parse(name, attributes));
-                }
-                _ => {}
+    /// MySQL shows a label's characters of four bytes as question marks.
+    async fn restore_labels(&mut self, connection: &mut Connection) -> Result<()> {
+        let is_doubtful = |column: &Definition| column.ty.labels().contains('?');
+        if !self.columns.iter().any(is_doubtful) {
+            return Ok(());
+        }
+        let [database] = connection.row("SELECT DATABASE()").await?;
+        let only = std::slice::from_ref(&self.name);
+        let tables = describe(connection, &database, Some(only)).await?.tables;
+        for exact in tables.into_values().flatten().flat_map(|it| it.columns) {
+            let mut doubtful = self.columns.iter_mut().filter(|it| is_doubtful(it));
+            if let Some(column) = doubtful.find(|column| column.name == exact.name) {
+                column.ty = SqlType::parse(&exact.ty.to_string(), &column.ty.collation);
             }
         }
-        catalog
+        Ok(())
+    }
+
+    fn parse(table: &str, statement: &str) -> Self {
+        let shown = ShownTable::parse(statement);
+        let columns = shown.columns.into_iter().map(|column| Definition {
+            name: column.name,
+            ty: SqlType::default(),
+            traits: column.traits,
+        });
+        Self {
+            name: table.into(),
+            columns: columns.collect(),
+            indexes: shown.indexes,
+            foreign_keys: shown.foreign_keys,
+            checks: shown.checks,
+            engine: shown.engine,
+            collation: shown.collation,
+            comment: shown.comment,
+        }
     }
 
     pub fn column(&self, name: &str) -> Option<&Definition> {
@@ -186,112 +132,52 @@ impl Definition {
         }
     }
 
-    fn parse(name: &str, mut words: &[&str]) -> Self {
-        let mut column = Self::new(&unquote(name), SqlType::default());
-        loop {
-            let taken = match *words {
-                [] => return column,
-                ["CHARACTER", "SET", _, ..] => 3,
-                ["COLLATE", _, ..] | ["DEFAULT", "NULL", ..] => 2,
-                ["unsigned" | "NULL", ..] => 1,
-                ["NOT", "NULL", ..] => {
-                    column.not_null = true;
-                    2
-                }
-                ["DEFAULT", value, ..] => {
-                    column.default = Some(value.into());
-                    2
-                }
-                ["ON", "UPDATE", value, ..] => {
-                    column.on_update = Some(value.into());
-                    3
-                }
-                [word, ..] => {
-                    match word {
-                        "AUTO_INCREMENT" => column.auto_increment = true,
-                        "GENERATED" => column.generated = true,
-                        _ => column.rest.push(word.into()),
-                    }
-                    1
-                }
-            };
-            words = &words[taken..];
-        }
-    }
-
     /// Gives it another type, and takes off what may not go with that.
     pub fn retype(&mut self, ty: SqlType) {
         let (from, to) = (self.ty.column_type().holds, ty.column_type().holds);
-        if discriminant(&from) != discriminant(&to) || self.ty != ty && self.on_update.is_some() {
-            (self.default, self.on_update, self.auto_increment) = (None, None, false);
-            self.rest.retain(|word| word != "zerofill");
+        let traits = &mut self.traits;
+        if discriminant(&from) != discriminant(&to) || self.ty != ty && traits.on_update.is_some() {
+            (traits.default, traits.on_update) = (None, None);
+            (traits.auto_increment, traits.srid) = (false, None);
         }
         if ty.is_large() && !self.ty.is_large() {
-            self.default = self.default.take().map(|value| format!("({value})"));
+            traits.default = traits.default.take().map(|value| format!("({value})"));
         }
         self.ty = ty;
     }
 
-    /// For a column that is not generated.
-    pub fn sql(&self) -> String {
-        let mut words = vec![quote_ident(&self.name), self.ty.column_type().sql];
-        let (of_type, rest): (Vec<_>, Vec<_>) = self
-            .rest
-            .iter()
-            .cloned()
-            .partition(|word| word == "zerofill");
-        words.extend(of_type);
-        words.push(if self.not_null { "NOT NULL" } else { "NULL" }.into());
-        words.extend(self.default.iter().map(|value| format!("DEFAULT {value}")));
-        words.extend(
-            self.on_update
-                .iter()
-                .map(|value| format!("ON UPDATE {value}")),
-        );
-        words.extend(self.auto_increment.then(|| "AUTO_INCREMENT".into()));
-        words.extend(rest);
+    /// For a table whose default is `collation`.
+    pub fn sql(&self, collation: &str) -> String {
+        let traits = &self.traits;
+        let ty = match self.ty.collation == collation {
+            true => self.ty.uncollated(),
+            false => self.ty.column_type().sql,
+        };
+        let mut words = vec![quote_ident(&self.name), ty];
+        words.extend(traits.generated.iter().map(|generation| {
+            let kind = if generation.stored {
+                "STORED"
+            } else {
+                "VIRTUAL"
+            };
+            format!("AS {} {kind}", generation.expression)
+        }));
+        match traits.not_null {
+            true => words.push("NOT NULL".into()),
+            false => words.extend(traits.generated.is_none().then(|| "NULL".into())),
+        }
+        let clause =
+            |keyword, value: &Option<String>| Some(format!("{keyword} {}", value.as_ref()?));
+        words.extend(clause("SRID", &traits.srid));
+        words.extend(clause("DEFAULT", &traits.default));
+        words.extend(clause("ON UPDATE", &traits.on_update));
+        words.extend(traits.auto_increment.then(|| "AUTO_INCREMENT".into()));
+        words.extend(traits.invisible.then(|| "INVISIBLE".into()));
+        words.extend_from_slice(&traits.rest);
+        words.extend(clause("COMMENT", &traits.comment));
+        words.extend(clause("CHECK", &traits.check));
         words.join(" ")
     }
-}
-
-/// Splits at each `separator` that is outside all quotes and brackets.
-fn split(text: &str, separator: char) -> Vec<&str> {
-    let (mut quote, mut depth, mut escaped) = (None, 0, false);
-    let separates = |next: char| {
-        match (quote, next) {
-            _ if std::mem::take(&mut escaped) => {}
-            (Some('\''), '\\') => escaped = true,
-            (Some(open), _) if open == next => quote = None,
-            (Some(_), _) => {}
-            (None, '\'' | '`') => quote = Some(next),
-            (None, '(') => depth += 1,
-            (None, ')') => depth -= 1,
-            (None, _) => return depth == 0 && next == separator,
-        }
-        false
-    };
-    let pieces = text.split(separates).map(str::trim);
-    pieces.filter(|piece| !piece.is_empty()).collect()
-}
-
-fn inside(bracketed: &str) -> &str {
-    let inner = bracketed
-        .strip_prefix('(')
-        .and_then(|it| it.strip_suffix(')'));
-    inner.unwrap_or_default()
-}
-
-/// The quoted name at the start of `text`.
-fn unquote(text: &str) -> Name {
-    let quoted = text.strip_prefix('`').and_then(|it| it.rsplit_once('`'));
-    quoted.unwrap_or_default().0.replace("``", "`").into()
-}
-
-fn names(bracketed: &str) -> Vec<Name> {
-    split(inside(bracketed), ',')
-        .into_iter()
-        .map(unquote)
-        .collect()
 }
 
 #[cfg(test)]
@@ -303,7 +189,7 @@ mod tests {
         let mut catalog = Catalog::parse(
             "t",
             r"CREATE TABLE `t` (
-              `a``, (` timestamp(3) NULL DEFAULT CURRENT_TIMESTAMP(3) ON UPDATE CURRENT_TIMESTAMP(3) /*!80023 INVISIBLE */ COMMENT 'NOT NULL, \\',
+              `a``, (` timestamp(3) /*!50606 STORAGE DISK */ NULL DEFAULT CURRENT_TIMESTAMP(3) ON UPDATE CURRENT_TIMESTAMP(3) /*!80023 INVISIBLE */ COMMENT 'NOT NULL, \\',
               `b` longtext CHARACTER SET latin1 NOT NULL DEFAULT (concat(_utf8mb4'a\') ',`a`)),
               PRIMARY KEY (`b`(10) DESC,`a``, (`),
               UNIQUE KEY `u` ((lower(`b`))),
@@ -312,10 +198,10 @@ mod tests {
         );
         catalog.columns[0].ty = SqlType::parse("datetime(3)", "");
         assert_eq!(
-            catalog.columns[0].sql(),
-            r"`a``, (` datetime(3) NULL DEFAULT CURRENT_TIMESTAMP(3) ON UPDATE CURRENT_TIMESTAMP(3) /*!80023 INVISIBLE */ COMMENT 'NOT NULL, \\'"
+            catalog.columns[0].sql(""),
+            r"`a``, (` datetime(3) NULL DEFAULT CURRENT_TIMESTAMP(3) ON UPDATE CURRENT_TIMESTAMP(3) INVISIBLE /*!50606 STORAGE DISK */ COMMENT 'NOT NULL, \\'"
         );
-        let second = &catalog.columns[1];
+        let second = &catalog.columns[1].traits;
         assert!(second.not_null && second.rest.is_empty());
         assert_eq!(
             second.default.as_deref(),

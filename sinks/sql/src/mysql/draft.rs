@@ -3,12 +3,15 @@
 //! They are made to a copy of its catalog, and the statement is the difference. So a change that
 //! has been made before, by a run that then crashed, comes to nothing.
 
+use rowtide_client_mysql::design::shown::Index;
+use rowtide_client_mysql::design::words::{lasting_name, same};
 use rowtide_client_mysql::{quote_ident, quote_literal};
 use rowtide_model::design::{FittingKind, Literal, Preset};
 use rowtide_model::{Arena, Error, Field, Name, Result, Type, Value};
 
-use super::catalog::{Catalog, Definition, Index, same, starts_with};
+use super::catalog::{Catalog, Definition, starts_with};
 use super::encode::encode;
+use super::like;
 use super::types::{KEY_BYTES, SqlType};
 use crate::dialect::{Holds, Misfit, TablePlan};
 use crate::fit::fit;
@@ -19,27 +22,44 @@ const HISTORY_INDEX: &str = "_rowtide_history";
 pub struct Draft {
     pub stored: Catalog,
     pub wanted: Catalog,
+    /// Whether it follows a like source, whose generated columns and indexes it has as they are.
+    pub like: bool,
+    /// Whether values may be cut or rounded, as they were by the same change at the source.
+    pub converts: bool,
+}
+
+/// Whether the constraint that `table` has as `stored` was made as `name`, perhaps before the table
+/// was renamed.
+pub fn is_called(stored: &str, name: &str, table: &str) -> bool {
+    let lasting = lasting_name(stored, table);
+    same(stored, name) || (lasting != stored && name.ends_with(lasting))
 }
 
 impl Draft {
-    pub fn new(stored: Catalog) -> Self {
+    pub fn new(stored: Catalog, like: bool) -> Self {
         Self {
             wanted: stored.clone(),
             stored,
+            like,
+            converts: false,
         }
     }
 
-    /// Does nothing to a column that is missing or generated.
+    /// Does nothing to a column that is missing, or that the user has made a generated one.
     pub fn change(&mut self, name: &str, change: impl FnOnce(&mut Definition)) {
+        let may_change = |column: &Definition| self.like || column.traits.generated.is_none();
         let mut columns = self.wanted.columns.iter_mut();
-        if let Some(column) = columns.find(|column| same(&column.name, name) && !column.generated) {
+        if let Some(column) = columns.find(|it| same(&it.name, name) && may_change(it)) {
             change(column);
         }
     }
 
-    pub fn add_column(&mut self, column: Definition) {
+    /// Puts it in front of the first of `later` that is there, or else last.
+    pub fn add_column(&mut self, column: Definition, later: &[&Name]) {
         if self.wanted.column(&column.name).is_none() {
-            self.wanted.columns.push(column);
+            let columns = &mut self.wanted.columns;
+            let place = columns.iter().position(|it| later.contains(&&it.name));
+            columns.insert(place.unwrap_or(columns.len()), column);
         }
     }
 
@@ -55,17 +75,18 @@ impl Draft {
     pub fn allow_null(&mut self, name: &str) {
         if !self.wanted.is_in_primary_key(name) {
             self.change(name, |column| {
-                (column.not_null, column.auto_increment) = (false, false)
+                (column.traits.not_null, column.traits.auto_increment) = (false, false)
             });
         }
     }
 
-    pub fn add_index(&mut self, name: &str, unique: bool, columns: Vec<Name>) {
+    pub fn add_index(&mut self, name: &str, kind: &str, columns: Vec<Name>, body: Option<String>) {
         if self.wanted.index(name).is_none() {
             self.wanted.indexes.push(Index {
                 name: name.into(),
-                unique,
+                kind: kind.into(),
                 columns,
+                body: body.unwrap_or_default(),
             });
         }
     }
@@ -73,24 +94,31 @@ impl Draft {
     pub fn add_key(&mut self, plan: &TablePlan) {
         let key = plan.key.clone();
         let is_key = |index: &Index| {
-            index.unique && index.columns.len() == key.len() && starts_with(&index.columns, &key)
+            index.is_unique()
+                && index.columns.len() == key.len()
+                && starts_with(&index.columns, &key)
         };
         if key.is_empty() || self.wanted.indexes.iter().any(is_key) {
             return;
         }
         if plan.history {
             let last = plan.columns.last().map(|column| column.name.clone());
-            self.add_index(HISTORY_INDEX, false, key.into_iter().chain(last).collect());
+            self.add_index(
+                HISTORY_INDEX,
+                "",
+                key.into_iter().chain(last).collect(),
+                None,
+            );
         } else if self.wanted.index(Index::PRIMARY).is_some() {
-            self.add_index(UNIQUE_KEY, true, key);
+            self.add_index(UNIQUE_KEY, "UNIQUE", key, None);
         } else {
             key.iter()
-                .for_each(|name| self.change(name, |column| column.not_null = true));
-            self.add_index(Index::PRIMARY, true, key);
+                .for_each(|name| self.change(name, |column| column.traits.not_null = true));
+            self.add_index(Index::PRIMARY, Index::PRIMARY, key, like::key_body(plan));
         }
     }
 
-    pub fn drop_key(&mut self, key: &[Name]) {
+    pub fn drop_key(&mut self, key: &[Name], plan: &TablePlan) {
         self.wanted.indexes.retain(|index| {
             let width = match &*index.name {
                 Index::PRIMARY | UNIQUE_KEY => key.len(),
@@ -99,6 +127,13 @@ impl Draft {
             };
             index.columns.len() != width || !starts_with(&index.columns, key)
         });
+        // They could not lose NOT NULL while the key stood.
+        let is_required = |name: &Name| {
+            let mut columns = plan.source.columns.iter();
+            columns.any(|it| it.name == *name && !it.schema.optional)
+        };
+        let freed = key.iter().filter(|name| plan.like && !is_required(name));
+        freed.for_each(|name| self.allow_null(name));
     }
 
     /// Makes room in a row that is too large: the wider half of the VARCHARs that are being
@@ -131,18 +166,23 @@ impl Draft {
     }
 
     /// The statement that makes the wanted table, unless it is there.
-    pub fn statement(&self, collation: &str) -> Option<String> {
-        let Self { stored, wanted } = self;
+    pub fn statement(&self) -> Option<String> {
+        let Self { stored, wanted, .. } = self;
         let (table, mut clauses) = (quote_ident(&wanted.name), Vec::new());
         let is_new = stored.columns.is_empty();
         let add = if is_new { "" } else { "ADD " };
-        // An index on a column that has grown may need a prefix now, or a shorter one.
         let stays = |index: &Index| {
-            let is_alike = || {
-                !index.is_plain() || parts(stored, &index.columns) == parts(wanted, &index.columns)
-            };
-            stored.indexes.contains(index) && wanted.indexes.contains(index) && is_alike()
+            stored.indexes.contains(index)
+                && wanted.indexes.contains(index)
+                && !self.outgrows(index)
         };
+        for check in stored
+            .checks
+            .iter()
+            .filter(|it| !wanted.checks.contains(it))
+        {
+            clauses.push(format!("DROP CONSTRAINT {}", quote_ident(&check.name)));
+        }
         for index in stored.indexes.iter().filter(|index| !stays(index)) {
             clauses.push(format!("DROP INDEX {}", quote_ident(&index.name)));
         }
@@ -153,23 +193,44 @@ impl Draft {
         {
             clauses.push(format!("DROP COLUMN {}", quote_ident(&column.name)));
         }
-        for column in &wanted.columns {
-            match stored.column(&column.name) {
-                None => clauses.push(format!("{add}{}", column.sql())),
-                Some(old) if old != column => clauses.push(format!("MODIFY {}", column.sql())),
-                Some(_) => {}
+        let is_stored = |column: &Definition| stored.column(&column.name).is_some();
+        for (place, column) in wanted.columns.iter().enumerate() {
+            let (before, after) = wanted.columns.split_at(place);
+            let sql = column.sql(&wanted.collation);
+            match (stored.column(&column.name), before.last()) {
+                (Some(old), _) if old == column => {}
+                (Some(_), _) => clauses.push(format!("MODIFY {sql}")),
+                _ if is_new || !after.iter().any(is_stored) => clauses.push(format!("{add}{sql}")),
+                (_, Some(it)) => clauses.push(format!("ADD {sql} AFTER {}", quote_ident(&it.name))),
+                (_, None) => clauses.push(format!("ADD {sql} FIRST")),
             }
         }
         for index in wanted.indexes.iter().filter(|index| !stays(index)) {
-            let kind = match (&*index.name, index.unique) {
-                (Index::PRIMARY, _) => "PRIMARY KEY".into(),
-                (name, true) => format!("UNIQUE {}", quote_ident(name)),
-                (name, false) => format!("INDEX {}", quote_ident(name)),
+            let head = match &*index.kind {
+                Index::PRIMARY => "PRIMARY KEY".into(),
+                "" => format!("INDEX {}", quote_ident(&index.name)),
+                kind => format!("{kind} INDEX {}", quote_ident(&index.name)),
             };
-            clauses.push(format!("{add}{kind} ({})", parts(wanted, &index.columns)));
+            clauses.push(
+                match index.body.is_empty() || stored.indexes.contains(index) {
+                    true => format!("{add}{head} ({})", parts(wanted, &index.columns)),
+                    false => format!("{add}{head} {}", index.body),
+                },
+            );
+        }
+        for check in wanted
+            .checks
+            .iter()
+            .filter(|it| !stored.checks.contains(it))
+        {
+            let name = quote_ident(&check.name);
+            clauses.push(format!("{add}CONSTRAINT {name} CHECK {}", check.body));
         }
         // Foreign keys and AUTO_INCREMENT need an index that starts with their columns.
-        let numbered = wanted.columns.iter().filter(|column| column.auto_increment);
+        let numbered = wanted
+            .columns
+            .iter()
+            .filter(|column| column.traits.auto_increment);
         let needs = numbered.map(|column| std::slice::from_ref(&column.name));
         for columns in needs.chain(wanted.foreign_keys.iter().map(|key| &key.columns[..])) {
             if !wanted
@@ -181,12 +242,26 @@ impl Draft {
             }
         }
         let clauses = Some(clauses.join(", ")).filter(|clauses| !clauses.is_empty())?;
-        Some(match is_new {
-            true => format!(
-                "CREATE TABLE {table} ({clauses}) ENGINE=InnoDB ROW_FORMAT=DYNAMIC COLLATE={collation}"
-            ),
-            false => format!("ALTER TABLE {table} {clauses}"),
-        })
+        if !is_new {
+            return Some(format!("ALTER TABLE {table} {clauses}"));
+        }
+        // Our long keys need this format, which is also the server's default.
+        let format = if self.like { "" } else { " ROW_FORMAT=DYNAMIC" };
+        let comment = wanted.comment.iter().map(|text| format!(" COMMENT={text}"));
+        Some(format!(
+            "CREATE TABLE {table} ({clauses}) ENGINE=InnoDB{format} COLLATE={}{}",
+            wanted.collation,
+            String::from_iter(comment)
+        ))
+    }
+
+    /// An index on a column that has grown may need a prefix now, or a shorter one. A like source
+    /// has seen to that itself, unless the index is one that we keep for as long as its columns.
+    fn outgrows(&self, index: &Index) -> bool {
+        let parts = |table| parts(table, &index.columns);
+        index.is_plain()
+            && (!self.like || index.kind == Index::PRIMARY)
+            && parts(&self.stored) != parts(&self.wanted)
     }
 }
 
@@ -264,25 +339,28 @@ mod tests {
     #[test]
     fn long_columns_share_an_index_and_a_repeated_change_comes_to_nothing() {
         let column = |name, ty, collation| Definition::new(name, SqlType::parse(ty, collation));
-        let mut draft = Draft::new(Catalog {
-            name: "t".into(),
-            columns: vec![
-                column("a", "longtext", "bin"),
-                column("b", "varchar(10)", "bin"),
-            ],
-            ..Catalog::default()
-        });
+        let mut draft = Draft::new(
+            Catalog {
+                name: "t".into(),
+                columns: vec![
+                    column("a", "longtext", "bin"),
+                    column("b", "varchar(10)", "bin"),
+                ],
+                ..Catalog::default()
+            },
+            false,
+        );
         let alter = |draft: &mut Draft| {
-            draft.add_column(column("c", "longblob", ""));
-            draft.change("B", |column| column.not_null = true);
-            draft.add_index("i", false, vec!["a".into(), "b".into(), "c".into()]);
-            draft.statement("")
+            draft.add_column(column("c", "longblob", ""), &[]);
+            draft.change("B", |column| column.traits.not_null = true);
+            draft.add_index("i", "", vec!["a".into(), "b".into(), "c".into()], None);
+            draft.statement()
         };
         assert_eq!(
             alter(&mut draft).unwrap(),
             "ALTER TABLE `t` MODIFY `b` varchar(10) COLLATE bin NOT NULL, ADD `c` longblob NULL, \
              ADD INDEX `i` (`a`(379), `b`, `c`(1516))"
         );
-        assert_eq!(alter(&mut Draft::new(draft.wanted)), None);
+        assert_eq!(alter(&mut Draft::new(draft.wanted, false)), None);
     }
 }

@@ -9,7 +9,7 @@ use rowtide_model::Value;
 
 use super::json;
 use crate::dialect::{Holds, Misfit};
-use crate::fit::write_text;
+use crate::fit::{is_odd_date, is_odd_time, write_text};
 
 /// What [`Column::wire`](crate::dialect::Column::wire) starts with, where the type needs care.
 pub mod wire {
@@ -24,7 +24,11 @@ pub mod wire {
     pub const ROUGH_JSON: &str = "j";
     /// `ON UPDATE CURRENT_TIMESTAMP`.
     pub const STAMPED: &str = "t";
-    /// A type that we cannot write exactly, such as `float(7,2)` or a geometry.
+    pub const YEAR: &str = "a";
+    /// `float(m,d)`. Two characters follow, whose numbers are m and d.
+    pub const ROUNDED: &str = "r";
+    pub const GEOMETRY: &str = "g";
+    /// A type that we do not know.
     pub const REFUSED: &str = "x";
 }
 
@@ -51,11 +55,27 @@ pub fn encode(
             out.extend_from_slice(itoa::Buffer::new().format(number).as_bytes());
         }
         (Value::Text(text), Holds::Json) => {
-            json::check(text, wire == wire::ROUGH_JSON)?;
+            let text = json::check(text, wire == wire::ROUGH_JSON)?;
             write_literal(text.as_bytes(), out);
         }
-        (Value::Text(text), _) | (Value::Verbatim(text @ "24:00:00"), Holds::Time { .. }) => {
+        (Value::Text(text), _) => write_literal(text.as_bytes(), out),
+        (Value::Verbatim(text), Holds::Time { .. }) if is_odd_time(text) => {
             write_literal(text.as_bytes(), out);
+        }
+        (Value::Verbatim(text), Holds::Date | Holds::Timestamp { .. } | Holds::Instant { .. })
+            if is_odd_date(text) =>
+        {
+            write_literal(text.as_bytes(), out);
+        }
+        (Value::List(items), _) => vector(items, out)?,
+        // `LOAD DATA` would take a single zero for the year 2000.
+        (Value::Int(0), _) if wire == wire::YEAR => out.extend_from_slice(b"0000"),
+        (Value::Float32(number), _) if !wire.is_empty() => {
+            let is_it = |stored: f64| stored as f32 == number;
+            double(unrounded(number.into(), wire, is_it)?, out)?;
+        }
+        (Value::Float64(number), _) if !wire.is_empty() => {
+            double(unrounded(number, wire, |stored| stored == number)?, out)?;
         }
         (Value::Bytes(bytes), _) => {
             out.extend_from_slice(b"_binary");
@@ -81,6 +101,41 @@ fn double(number: f64, out: &mut Vec<u8>) -> Result<(), Misfit> {
     write!(out, "{number:e}").map_err(|_| NOT_FINITE)
 }
 
+/// What to write so that a `float(m,d)` stores `number`, which `is_it` recognises. The server's
+/// rounding, which this repeats, may move a number by its last bit even if it came from there.
+fn unrounded(number: f64, wire: &str, is_it: impl Fn(f64) -> bool) -> Result<f64, Misfit> {
+    let mut counts = wire.chars().skip(1).map(|count| count as i32);
+    let [digits, scale] = [(); 2].map(|()| counts.next().unwrap_or(0));
+    let unit = 10f64.powi(scale);
+    let most = 10f64.powi(digits - scale) - 1.0 / unit;
+    let rounded = |it: f64| it.floor() + ((it - it.floor()) * unit).round_ties_even() / unit;
+    let nearby = [
+        number,
+        number.next_up(),
+        number.next_down(),
+        most.copysign(number),
+    ];
+    let is_stored = |it: &f64| rounded(*it).abs() <= most && is_it(rounded(*it));
+    let found = nearby.into_iter().find(is_stored);
+    found.ok_or(Misfit("that it would round"))
+}
+
+fn vector(items: &[Value<'_>], out: &mut Vec<u8>) -> Result<(), Misfit> {
+    out.extend_from_slice(b"_binary'");
+    for item in items {
+        let Value::Float32(number) = item else {
+            return Err(Misfit("of another kind"));
+        };
+        // Each piece comes in quotes of its own.
+        let start = out.len();
+        write_literal(&number.to_le_bytes(), out);
+        out.pop();
+        out.remove(start);
+    }
+    out.push(b'\'');
+    Ok(())
+}
+
 fn quoted(value: Value<'_>, out: &mut Vec<u8>) -> Result<(), Misfit> {
     out.push(b'\'');
     write_text(value, out)?;
@@ -100,10 +155,17 @@ fn check(value: Value<'_>, holds: &Holds, wire: &str) -> Result<(), Misfit> {
         }
         (wire::BITS, Value::Text(bits)) => (detail.parse() == Ok(bits.len()), "of another length"),
         (wire::BITS, Value::Int(0..) | Value::Bool(_)) => return Ok(()),
+        (wire::BITS, Value::Decimal([0..0x80, ..], 0)) => return Ok(()),
+        (wire::YEAR, Value::Int(year)) => (year == 0 || year > 1900, "that is out of its range"),
+        // An SRID, and then WKB in little-endian order.
+        (wire::GEOMETRY, Value::Bytes(bytes)) => (
+            matches!(bytes, [_, _, _, _, 1, 1..=7, 0, 0, 0, ..]),
+            "that is not a geometry as MySQL stores it",
+        ),
         (wire::BITS, _) => (false, "of another kind"),
-        // The server would take another letter case, or a number, for a label.
+        // The server would take another letter case, or a number, for a label. See `blanks` for none.
         (wire::ENUM, Value::Text(text)) => (
-            labels.any(|label| label == text),
+            text.is_empty() || labels.any(|label| label == text),
             "that is not one of its labels",
         ),
         (wire::SET, Value::Text(text)) => (
@@ -142,7 +204,19 @@ mod tests {
         for (value, ty, expected) in [
             (Float32(0.1), "float", Some("1.0000000149011612e-1")),
             (Float64(f64::NAN), "double", None),
-            (Float64(1.5), "double(7,2)", None),
+            (Float64(1.5), "double(7,2)", Some("1.5e0")),
+            (Float64(1.555), "double(7,2)", None),
+            (Float32(1e8), "float(10,2)", Some("9.999999999e7")),
+            (Verbatim("2024-00-15"), "date", Some("'2024-00-15'")),
+            (Verbatim("0044-03-15 BC"), "date", None),
+            (Verbatim("-838:59:59"), "time", Some("'-838:59:59'")),
+            (Int(0), "year", Some("0000")),
+            (Text("POINT(1 2)"), "point", None),
+            (
+                Value::List(&[Float32(0.0), Float32(0.5)]),
+                "vector(2)",
+                Some(r"_binary'\0\0\0\0\0\0\0?'"),
+            ),
             (Verbatim("NaN"), "decimal(5,2)", None),
             (Verbatim("infinity"), "date", None),
             (Verbatim("24:00:00"), "time(6)", Some("'24:00:00'")),

@@ -3,6 +3,7 @@
 //! It keeps integers of 64 bits, and reads every other number as a double. Whether the text is JSON
 //! at all is left to the server.
 
+use std::borrow::Cow;
 use std::cell::RefCell;
 use std::io::{Cursor, Write};
 use std::ops::Range;
@@ -12,13 +13,19 @@ use crate::dialect::Misfit;
 const LONG_NUMBER: Misfit = Misfit("with a number that it would round");
 const REPEATED_KEY: Misfit = Misfit("with the same key twice");
 
+/// Each zero after a number's digits, and each nudge to them, is another chance to be read right.
+const MOST_ZEROS: usize = 60;
+const NUDGES: [i64; 7] = [0, 1, -1, 2, -2, 3, -3];
+
 thread_local! {
     /// The keys of the open objects, each object's behind an empty range. Kept for its capacity.
     static KEYS: RefCell<Vec<Range<usize>>> = const { RefCell::new(Vec::new()) };
 }
 
-/// A `rough` server multiplies the digits by a power of ten, so it is exact only if both are.
-pub fn check(text: &str, rough: bool) -> Result<(), Misfit> {
+/// Returns the text to send. A `rough` server multiplies a number's digits by a power of ten, which
+/// is exact only if both are. For its sake the other numbers are spelt so that it gets them right.
+pub fn check(text: &str, rough: bool) -> Result<Cow<'_, str>, Misfit> {
+    let (mut respelt, mut copied) = (String::new(), 0);
     KEYS.with_borrow_mut(|keys| {
         keys.clear();
         let (bytes, mut next, mut string) = (text.as_bytes(), 0, 0..0);
@@ -47,12 +54,21 @@ pub fn check(text: &str, rough: bool) -> Result<(), Misfit> {
                     let is_part =
                         |byte: &&u8| matches!(byte, b'0'..=b'9' | b'.' | b'e' | b'E' | b'+' | b'-');
                     next += bytes[next..].iter().take_while(is_part).count();
-                    survives(&text[start..next], rough).ok_or(LONG_NUMBER)?;
+                    let number = &text[start..next];
+                    if !is_simple(number).ok_or(LONG_NUMBER)? && rough {
+                        respelt += &text[copied..start];
+                        respelt += &for_rough_server(number).ok_or(LONG_NUMBER)?;
+                        copied = next;
+                    }
                 }
                 _ => {}
             }
         }
         Ok(())
+    })?;
+    Ok(match copied {
+        0 => text.into(),
+        _ => (respelt + &text[copied..]).into(),
     })
 }
 
@@ -69,18 +85,49 @@ fn end_of_string(bytes: &[u8], mut next: usize) -> usize {
     bytes.len()
 }
 
-fn survives(number: &str, rough: bool) -> Option<()> {
+/// `None` if no server keeps the number. Otherwise whether a rough one reads it right as it is.
+fn is_simple(number: &str) -> Option<bool> {
     if number.parse::<i64>().is_ok() || number.parse::<u64>().is_ok() {
-        return Some(());
+        return Some(true);
     }
     let (digits, exponent) = split(number)?;
-    if rough && (digits >= 1 << 53 || exponent.abs() > 22) {
-        return None;
-    }
     let mut shortest = Cursor::new([0; 32]);
     write!(shortest, "{:e}", number.parse::<f64>().ok()?).ok()?;
     let shortest = str::from_utf8(&shortest.get_ref()[..shortest.position() as usize]).ok()?;
-    (reduced(split(shortest)?) == reduced((digits, exponent))).then_some(())
+    let survives = reduced(split(shortest)?) == reduced((digits, exponent));
+    survives.then_some(digits < 1 << 53 && exponent.abs() <= 22)
+}
+
+/// Whole digits and an exponent, which both an exact server and a rough one read as `number`.
+fn for_rough_server(number: &str) -> Option<String> {
+    let number: f64 = number.parse().ok()?;
+    let (sign, size) = (
+        if number.is_sign_negative() { "-" } else { "" },
+        number.abs(),
+    );
+    // Its parser, RapidJSON, gathers digits in an integer up to here, and in a double from then on.
+    let limit = if sign.is_empty() { u64::MAX } else { 1 << 63 } / 10;
+    let read = |mut digits: u64, mut zeros: usize, exponent: i64| {
+        while zeros > 0 && digits < limit {
+            (digits, zeros) = (digits * 10, zeros - 1);
+        }
+        let digits = (0..zeros).fold(digits as f64, |digits, _| digits * 10.0);
+        let power = |exponent: i64| format!("1e{exponent}").parse::<f64>().ok();
+        Some(match exponent {
+            0.. => digits * power(exponent)?,
+            -308.. => digits / power(-exponent)?,
+            _ => digits / power(308)? / power(-308 - exponent)?,
+        })
+    };
+    let (nearest, exponent) = split(&format!("{size:.17e}"))?;
+    let mut candidates = (0..MOST_ZEROS).flat_map(|zeros| NUDGES.map(|nudge| (zeros, nudge)));
+    candidates.find_map(|(zeros, nudge)| {
+        let digits = nearest.checked_add_signed(nudge * (nearest >> 55) as i64)?;
+        let exponent = exponent - zeros as i64;
+        (digits != limit && read(digits, zeros, exponent)? == size).then_some(())?;
+        let spelt = format!("{sign}{digits}{}e{exponent}", "0".repeat(zeros));
+        (spelt.parse() == Ok(number)).then_some(spelt)
+    })
 }
 
 /// The digits as written, and the power of ten that goes with them. Zeros that do not fit go there.
@@ -117,7 +164,7 @@ mod tests {
 
     #[test]
     fn rt7_a_number_passes_only_if_it_comes_back_the_same() {
-        for (number, exact, rough) in [
+        for (number, passes, is_simple) in [
             ("9007199254740993", true, true),
             ("18446744073709551615", true, true),
             ("-1.10", true, true),
@@ -132,14 +179,23 @@ mod tests {
             ("1e400", false, false),
         ] {
             let text = format!(r#"{{"\"1e400\\": [true, {number}]}}"#);
-            let passes = [false, true].map(|rough| check(&text, rough).is_ok());
-            assert_eq!(passes, [exact, rough], "{number}");
+            let [for_exact, for_rough] = [false, true].map(|rough| check(&text, rough));
+            assert_eq!(
+                [for_exact.is_ok(), for_rough.is_ok()],
+                [passes; 2],
+                "{number}"
+            );
+            assert_eq!(
+                for_rough.is_ok_and(|sent| sent == text),
+                is_simple,
+                "{number}"
+            );
         }
     }
 
     #[test]
     fn a_key_may_come_again_only_in_another_object() {
-        assert_eq!(check(r#"{"a": {"a": "a"}, "": [{"a": 1}]}"#, false), Ok(()));
+        assert!(check(r#"{"a": {"a": "a"}, "": [{"a": 1}]}"#, false).is_ok());
         assert_eq!(
             check(r#"{"a": {}, "b": 1, "a": 2}"#, false),
             Err(REPEATED_KEY)
@@ -149,7 +205,7 @@ mod tests {
     #[test]
     fn what_is_not_json_does_not_panic() {
         for text in ["}}", ":}", "\"é\\", "{\"a", "é"] {
-            assert_eq!(check(text, false), Ok(()), "{text}");
+            assert_eq!(check(text, false), Ok(text.into()));
         }
     }
 }

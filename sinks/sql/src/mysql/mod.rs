@@ -4,10 +4,13 @@
 //! mode. `alter` and `encode` say what is done about each.
 
 mod alter;
+mod blanks;
 mod catalog;
 mod draft;
 mod encode;
 mod json;
+mod like;
+mod read;
 mod references;
 mod rows;
 mod session;
@@ -20,7 +23,8 @@ use rowtide_model::design::{Fitting, FittingKind, Reaction};
 use rowtide_model::{Name, Result, Value, async_trait};
 
 use self::session::MysqlSession;
-use crate::dialect::{Column, Dialect, Form, Holds, Layout, Misfit, Session, Traits};
+use self::types::SqlType;
+use crate::dialect::{Column, ColumnType, Dialect, Form, Holds, Layout, Misfit, Session, Traits};
 
 /// Stands for a cell in a statement. No name has this character, while one may have a `?`.
 const PLACEHOLDER: &str = "\0";
@@ -69,9 +73,10 @@ impl Dialect for Mysql {
         quote_literal(text)
     }
 
-    fn carries(&self, fitting: &Fitting, _like: bool) -> bool {
+    fn carries(&self, fitting: &Fitting, like: bool) -> bool {
         let is_narrow = fitting.columns.len() <= MOST_INDEXED_COLUMNS;
         match fitting.kind {
+            _ if like && fitting.native.is_some() => true,
             FittingKind::NotNull | FittingKind::AutoIncrement => true,
             FittingKind::Default(ref preset) => preset.is_some(),
             FittingKind::Index { plain, .. } => plain && is_narrow,
@@ -82,6 +87,23 @@ impl Dialect for Mysql {
                 ..
             } => is_narrow && ![on_delete, on_update].contains(&Reaction::SetDefault),
         }
+    }
+
+    fn names_indexes_by_table(&self) -> bool {
+        true
+    }
+
+    fn is_intricate(&self, column: &Column) -> bool {
+        column.generated || column.wire == encode::wire::GEOMETRY
+    }
+
+    fn in_step(
+        &self,
+        present: &ColumnType,
+        wanted: &ColumnType,
+        in_key: bool,
+    ) -> Option<ColumnType> {
+        Some(like::in_step(&SqlType::of(present), SqlType::of(wanted), in_key).column_type())
     }
 
     #[inline]
@@ -101,16 +123,42 @@ impl Dialect for Mysql {
 
     fn is_same(&self, column: &Column, parameter: &str) -> String {
         let name = quote_ident(&column.name);
-        let bytes = |text: &str| format!("CAST(CONVERT({text} USING utf8mb4) AS BINARY)");
+        let bytes = |text: &str| self.exact(text);
         match column.ty.holds {
             Holds::Json => format!(
                 "{} <=> {}",
                 bytes(&name),
                 bytes(&format!("CAST({parameter} AS JSON)"))
             ),
+            Holds::List(_) => format!("CAST({name} AS BINARY) <=> {parameter}"),
             _ if column.loose => format!("{} <=> {}", bytes(&name), bytes(parameter)),
             _ => format!("{name} <=> {parameter}"),
         }
+    }
+
+    fn constant(&self, cell: &[u8], _: &Column) -> String {
+        read::constant(cell)
+    }
+
+    fn listed_rows(&self, rows: &str) -> String {
+        rows.to_owned()
+    }
+
+    fn shown(&self, name: &str, column: &Column) -> String {
+        read::shown(name, column)
+    }
+
+    /// Without its quotes.
+    fn text_in<'a>(&self, cell: &'a [u8]) -> &'a [u8] {
+        cell.get(1..cell.len().saturating_sub(1)).unwrap_or(cell)
+    }
+
+    fn exact(&self, text: &str) -> String {
+        format!("CAST(CONVERT({text} USING utf8mb4) AS BINARY)")
+    }
+
+    fn has_character(&self, text: &str, characters: &str) -> String {
+        format!("CONVERT({text} USING utf8mb4) COLLATE utf8mb4_bin REGEXP '[{characters}]'")
     }
 
     fn just_one(&self, _: &Layout, condition: &str) -> String {

@@ -8,8 +8,8 @@ use rowtide_client_mysql::{number, quote_ident, quote_literal};
 use rowtide_model::design::FittingKind;
 use rowtide_model::{Name, Result};
 
-use super::catalog::{Catalog, same};
-use super::draft::Draft;
+use super::catalog::Catalog;
+use super::draft::{Draft, is_called};
 use super::session::MysqlSession;
 use super::types::SqlType;
 use crate::dialect::{Fitted, STATE_TABLE, standard};
@@ -31,7 +31,7 @@ impl MysqlSession {
         let (name, own) = (&fitted.fitting.name, &fitted.fitting.columns);
         let mut keys = table.foreign_keys.iter();
         if keys.any(|key| {
-            same(&key.name, name)
+            is_called(&key.name, name, &table.name)
                 || (&key.columns, &key.to, &key.to_columns) == (own, &to.table, columns)
         }) {
             return Ok(());
@@ -50,6 +50,9 @@ impl MysqlSession {
         }
 
         let (key, reactions) = standard::foreign_key(&self.dialect, fitted).unwrap_or_default();
+        // Said or unsaid, it is the same as RESTRICT, and tools that compare tables expect it unsaid.
+        let reactions = reactions.replace("ON DELETE NO ACTION", "");
+        let reactions = reactions.replace("ON UPDATE NO ACTION", "");
         let statement = format!(
             "ALTER TABLE {} ADD {key} {reactions}",
             quote_ident(&table.name)
@@ -62,14 +65,14 @@ impl MysqlSession {
             .stored
             .foreign_keys
             .iter()
-            .filter(|key| same(&key.name, name))
+            .filter(|key| is_called(&key.name, name, &draft.stored.name))
         {
             self.connection
                 .execute(drop_statement(&draft.stored.name, &key.name))
                 .await?;
         }
         for catalog in [&mut draft.stored, &mut draft.wanted] {
-            catalog.foreign_keys.retain(|key| !same(&key.name, name));
+            (catalog.foreign_keys).retain(|key| !is_called(&key.name, name, &catalog.name));
         }
         Ok(())
     }
@@ -110,13 +113,13 @@ impl MysqlSession {
         let (mut drops, mut changes, mut adds) = (Vec::new(), Vec::new(), Vec::new());
         while let Some(end) = ends.get(done).cloned() {
             done += 1;
-            let mut draft = Draft::new(self.catalog(&end.0).await?);
+            let mut draft = Draft::new(self.catalog(&end.0).await?, false);
             draft.change(&end.1, |column| {
                 if done == 1 || must_follow(&column.ty, ty) {
                     column.retype(ty.clone());
                 }
             });
-            let Some(change) = draft.statement("") else {
+            let Some(change) = draft.statement() else {
                 continue;
             };
             changes.push(change);
@@ -182,7 +185,7 @@ fn end(table: &str, column: &str) -> End {
 
 /// Texts may differ in length. Numbers may not differ at all.
 fn must_follow(narrow: &SqlType, wide: &SqlType) -> bool {
-    let is_number = |ty: &SqlType| ty.base.ends_with("int") || ty.base == "decimal";
+    let is_number = |ty: &SqlType| ty.is_integer() || ty.base == "decimal";
     let (inner, outer) = (narrow.column_type().holds, wide.column_type().holds);
     is_number(narrow) && is_number(wide) && inner != outer && outer.contains(&inner)
 }

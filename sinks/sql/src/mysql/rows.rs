@@ -9,6 +9,7 @@
 use rowtide_client_mysql::{number, quote_ident};
 use rowtide_model::{Error, Result};
 
+use super::blanks::is_about_a_blank;
 use super::encode::wire;
 use super::session::MysqlSession;
 use super::types::SqlType;
@@ -34,10 +35,11 @@ struct Template {
 }
 
 impl MysqlSession {
-    pub async fn write(&mut self, batch: &Batch<'_>) -> Result<u64> {
+    /// If `lenient`, the rows are few, and have [blanks](super::blanks).
+    pub async fn write_rows(&mut self, batch: &Batch<'_>, lenient: bool) -> Result<u64> {
         refuse_nulls(batch)?;
         if batch.action == Action::Insert {
-            return self.insert(batch).await;
+            return self.insert(batch, lenient).await;
         }
         // Converting a key to another character set could make it another key.
         let is_unicode = |column: &Column| {
@@ -49,17 +51,18 @@ impl MysqlSession {
             && batch.action != Action::Continue
             && batch.rows.len() > 1;
         if joins && batch.columns(&batch.find).all(is_unicode) {
-            self.together(batch, join(batch, self.server().is_mariadb))
+            self.together(batch, join(batch, self.server().is_mariadb), lenient)
                 .await
         } else {
-            self.one_by_one(batch).await
+            self.one_by_one(batch, lenient).await
         }
     }
 
-    async fn insert(&mut self, batch: &Batch<'_>) -> Result<u64> {
+    async fn insert(&mut self, batch: &Batch<'_>, lenient: bool) -> Result<u64> {
         let (table, columns) = (&batch.table.name, written_columns(batch));
         let is_text = |column: &Column| {
-            !matches!(column.ty.holds, Holds::Bytes { .. }) && !column.wire.starts_with(wire::BITS)
+            !matches!(column.ty.holds, Holds::Bytes { .. } | Holds::List(_))
+                && !column.wire.starts_with(wire::BITS)
         };
         let suits = batch.rows.len() >= FEWEST_TO_LOAD && !batch.set.is_empty();
         if self.loads && suits && batch.columns(&batch.set).all(is_text) {
@@ -75,7 +78,7 @@ impl MysqlSession {
             row_opening: "(",
             tail: String::new(),
         };
-        self.together(batch, template).await
+        self.together(batch, template, lenient).await
     }
 
     async fn load(&mut self, batch: &Batch<'_>, columns: &str) -> Result<u64> {
@@ -100,7 +103,12 @@ impl MysqlSession {
         Ok(count)
     }
 
-    async fn together(&mut self, batch: &Batch<'_>, template: Template) -> Result<u64> {
+    async fn together(
+        &mut self,
+        batch: &Batch<'_>,
+        template: Template,
+        lenient: bool,
+    ) -> Result<u64> {
         let Template {
             head,
             row_opening,
@@ -132,12 +140,12 @@ impl MysqlSession {
             }
             sql.pop();
             sql.extend_from_slice(tail.as_bytes());
-            count += self.run(&sql).await?;
+            count += self.run(&sql, batch, lenient).await?;
         }
         Ok(count)
     }
 
-    async fn one_by_one(&mut self, batch: &Batch<'_>) -> Result<u64> {
+    async fn one_by_one(&mut self, batch: &Batch<'_>, lenient: bool) -> Result<u64> {
         let mut statement = batch.statement(&self.dialect);
         if batch.action == Action::Update {
             let head = format!("UPDATE {} SET ", batch.table.addressed);
@@ -152,13 +160,18 @@ impl MysqlSession {
                 sql.extend_from_slice(piece.as_bytes());
                 push_cells(cells.next().into_iter(), &mut sql);
             }
-            count += self.run(&sql).await?;
+            count += self.run(&sql, batch, lenient).await?;
         }
         Ok(count)
     }
 
-    async fn run(&mut self, sql: &[u8]) -> Result<u64> {
+    async fn run(&mut self, sql: &[u8], batch: &Batch<'_>, lenient: bool) -> Result<u64> {
         self.refuse_oversize(sql.len())?;
+        if lenient {
+            let (count, mut warnings) = self.leniently(sql).await?;
+            warnings.retain(|warning| !is_about_a_blank(warning, batch));
+            return refuse_serious(warnings).map(|()| count);
+        }
         let count = self.connection.execute(sql).await?;
         self.refuse_warnings().await.map(|()| count)
     }
@@ -175,11 +188,13 @@ impl MysqlSession {
     }
 
     pub async fn refuse_warnings(&mut self) -> Result<()> {
-        let mut warnings = self.connection.warnings().await?.into_iter();
-        let serious =
-            warnings.find(|warning| !number(warning).is_some_and(|it| HARMLESS.contains(&it)));
-        serious.map_or(Ok(()), Err)
+        refuse_serious(self.connection.warnings().await?)
     }
+}
+
+fn refuse_serious(warnings: Vec<Error>) -> Result<()> {
+    let is_serious = |warning: &Error| !number(warning).is_some_and(|it| HARMLESS.contains(&it));
+    warnings.into_iter().find(is_serious).map_or(Ok(()), Err)
 }
 
 /// For NULL, the server would store the next number or the present time in some columns.

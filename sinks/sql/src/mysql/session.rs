@@ -1,5 +1,8 @@
 //! One connection to the target.
 
+use std::collections::HashMap;
+
+use rowtide_client_mysql::design::read_counters;
 use rowtide_client_mysql::{
     Connection, Rows, Server, is_clash, number, quote_ident, quote_literal,
 };
@@ -10,14 +13,16 @@ use super::catalog::{Catalog, Definition, column_types};
 use super::encode::wire;
 use super::types::{exact_collation, natural};
 use crate::dialect::{
-    Alteration, Column, ColumnType, ColumnWish, Existing, Failure, Place, STATE_TABLE, Session,
-    Step, TablePlan,
+    Alteration, Column, ColumnType, ColumnWish, Existing, Failure, Numbered, Place, STATE_TABLE,
+    Session, Step, TablePlan,
 };
 
 /// Repeatable reads would lock the gaps between rows, and lanes would wait for each other. An ALTER
-/// TABLE that waits holds up every reader behind it, so it gives up and is tried again.
+/// TABLE that waits holds up every reader behind it, so it gives up and is tried again. A date such
+/// as February 31 only ever comes from another MySQL.
 const SETTINGS: &str = "SET SESSION TRANSACTION ISOLATION LEVEL READ COMMITTED;
-    SET foreign_key_checks = 0, unique_checks = 1, lock_wait_timeout = 30";
+    SET foreign_key_checks = 0, unique_checks = 1, lock_wait_timeout = 30,
+    sql_mode = CONCAT(@@sql_mode, ',ALLOW_INVALID_DATES')";
 const SEATS: usize = 64;
 /// The session has ended already, or is another user's.
 const CANNOT_KILL: [u16; 2] = [1094, 1095];
@@ -27,6 +32,8 @@ pub struct MysqlSession {
     pub connection: Connection,
     /// Whether the server allows `LOAD DATA LOCAL`.
     pub loads: bool,
+    /// Whether the server has each collation that was asked about.
+    pub collations: HashMap<String, bool>,
 }
 
 impl MysqlSession {
@@ -49,6 +56,7 @@ impl MysqlSession {
             dialect,
             connection,
             loads,
+            collations: HashMap::new(),
         })
     }
 
@@ -64,6 +72,19 @@ impl MysqlSession {
                 self.refuse_warnings().await.map(|()| count)
             }
         }
+    }
+
+    /// Runs a statement outside strict mode, and returns its count and its warnings.
+    pub async fn leniently(&mut self, sql: &[u8]) -> Result<(u64, Vec<Error>)> {
+        let lenient =
+            "SET @strict = @@sql_mode, sql_mode = REPLACE(@@sql_mode, 'STRICT_ALL_TABLES,', '')";
+        self.connection.execute(lenient).await?;
+        let outcome = match self.connection.execute(sql).await {
+            Ok(count) => self.connection.warnings().await.map(|all| (count, all)),
+            Err(error) => Err(error),
+        };
+        let restored = self.connection.execute("SET sql_mode = @strict").await;
+        outcome.and_then(|outcome| restored.map(|_| outcome))
     }
 
     /// DDL commits the open transaction. What follows it gets another.
@@ -122,17 +143,18 @@ impl MysqlSession {
     }
 
     fn column(&self, column: &Definition) -> Column {
-        let has_default = column.default.is_some() || column.auto_increment || column.generated;
+        let (traits, generated) = (&column.traits, column.traits.generated.is_some());
+        let has_default = traits.default.is_some() || traits.auto_increment || generated;
         Column {
             name: column.name.clone(),
             ty: column.ty.column_type(),
-            wire: match column.on_update {
+            wire: match column.traits.on_update {
                 Some(_) => wire::STAMPED.into(),
                 None => column.ty.wire(self.server()),
             },
-            demands_value: column.not_null && !has_default,
-            nullable: !column.not_null,
-            generated: column.generated,
+            demands_value: column.traits.not_null && !has_default,
+            nullable: !column.traits.not_null,
+            generated,
             fixed: false,
             loose: column.ty.is_loose(),
             sequence: None,
@@ -300,7 +322,7 @@ impl Session for MysqlSession {
                 .map(|column| self.column(column))
                 .collect(),
             unique_keys: plain
-                .filter(|index| index.unique)
+                .filter(|index| index.is_unique())
                 .map(|index| index.columns.clone())
                 .collect(),
             names: table
@@ -308,6 +330,7 @@ impl Session for MysqlSession {
                 .iter()
                 .map(|index| index.name.clone())
                 .chain(keys)
+                .chain(table.checks.iter().map(|check| check.name.clone()))
                 .collect(),
             obstacles: self.obstacles(&table).await?,
             ..Existing::default()
@@ -316,7 +339,10 @@ impl Session for MysqlSession {
 
     async fn column_type(&mut self, wish: &ColumnWish<'_>) -> Result<ColumnType> {
         let Some(chosen) = wish.chosen else {
-            return Ok(natural(wish, self.server()).column_type());
+            let own = self.own_type(wish).await?;
+            return Ok(own
+                .unwrap_or_else(|| natural(wish, self.server()))
+                .column_type());
         };
         // Only the server knows all its names for a type. A temporary table commits nothing.
         let collation = exact_collation(self.server());
@@ -331,6 +357,26 @@ impl Session for MysqlSession {
             .await?;
         let ty = columns.first().map(|(_, ty)| ty.column_type());
         ty.ok_or_else(|| Error::usage(tried()))
+    }
+
+    async fn advance_tables(&mut self, tables: &[Numbered], pause: bool) -> Result<()> {
+        if !pause {
+            return Ok(());
+        }
+        let counters = read_counters(&mut self.connection, self.dialect.address.database()).await?;
+        let reached =
+            HashMap::<_, _>::from_iter(counters.into_iter().map(|it| (it.name.table, it.last)));
+        for Numbered { place, last, .. } in tables {
+            if reached
+                .get(&place.table)
+                .is_none_or(|reached| reached < last)
+            {
+                let (table, next) = (quote_ident(&place.table), i128::from(*last) + 1);
+                let sql = format!("ALTER TABLE {table} AUTO_INCREMENT = {next}");
+                self.connection.execute(sql).await?;
+            }
+        }
+        Ok(())
     }
 
     async fn create(&mut self, table: &TablePlan) -> Result<()> {

@@ -1,6 +1,7 @@
 //! MySQL's types: which to choose for a new column, and what an existing one holds.
 
-use rowtide_client_mysql::Server;
+use rowtide_client_mysql::design::words::{split, string};
+use rowtide_client_mysql::{Server, quote_literal};
 use rowtide_model::{Schema, Type, Width};
 
 use super::encode::wire;
@@ -26,35 +27,75 @@ pub fn exact_collation(server: Server) -> &'static str {
 pub struct SqlType {
     pub base: String,
     /// What stands in its brackets.
-    arguments: String,
-    unsigned: bool,
+    pub arguments: String,
+    pub unsigned: bool,
+    pub zerofill: bool,
     /// Empty unless it holds text.
     pub collation: String,
 }
 
 impl SqlType {
+    /// Spells it the same whichever server has shown it.
     pub fn parse(text: &str, collation: &str) -> Self {
         let (base, rest) = text.split_at(text.find(['(', ' ']).unwrap_or(text.len()));
         let bracketed = rest.strip_prefix('(').and_then(|it| it.rsplit_once(')'));
         let (arguments, rest) = bracketed.unwrap_or(("", rest));
-        // Only some servers show an integer's display width. That of 1 marks a boolean.
-        let is_display_width = base.ends_with("int") && !text.starts_with("tinyint(1)");
-        Self {
-            base: base.into(),
-            arguments: if is_display_width { "" } else { arguments }.into(),
+        let mut ty = Self {
+            base: base.replace("geomcollection", "geometrycollection"),
+            arguments: arguments.into(),
             unsigned: rest.contains("unsigned"),
-            collation: collation.into(),
+            zerofill: rest.contains("zerofill"),
+            collation: collation.replace("utf8_", "utf8mb3_"),
+        };
+        if ty.has_labels() {
+            let labels = split(arguments, ',').into_iter().filter_map(string);
+            ty.arguments = Vec::from_iter(labels.map(|label| quote_literal(&label))).join(",");
+        } else if base == "year" || ty.usual_width() == Some(ty.argument(0)) {
+            ty.arguments.clear();
         }
+        ty
+    }
+
+    /// The display width that an integer has unless it is given one.
+    fn usual_width(&self) -> Option<u64> {
+        let sign = u64::from(!self.unsigned);
+        Some(match &*self.base {
+            "tinyint" => 3 + sign,
+            "smallint" => 5 + sign,
+            "mediumint" => 8 + sign,
+            "int" => 10 + sign,
+            "bigint" => 20,
+            _ => return None,
+        })
+    }
+
+    pub fn is_integer(&self) -> bool {
+        self.usual_width().is_some()
+    }
+
+    pub fn has_labels(&self) -> bool {
+        matches!(&*self.base, "enum" | "set")
+    }
+
+    pub fn is_geometry(&self) -> bool {
+        let kind = self.base.trim_start_matches("multi");
+        matches!(kind, "point" | "linestring" | "polygon") || kind.starts_with("geometry")
+    }
+
+    pub fn charset(&self) -> &str {
+        self.collation.split('_').next().unwrap_or_default()
     }
 
     /// Reads [`ColumnType::sql`].
     pub fn of(ty: &ColumnType) -> Self {
+        // A label may hold the same word.
         let collated = ty.sql.rsplit_once(" COLLATE ");
+        let collated = collated.filter(|(_, collation)| !collation.contains('\''));
         let (text, collation) = collated.unwrap_or((&ty.sql, ""));
         Self::parse(text, collation)
     }
 
-    pub fn column_type(&self) -> ColumnType {
+    pub fn uncollated(&self) -> String {
         let mut sql = self.base.clone();
         if !self.arguments.is_empty() {
             sql += &format!("({})", self.arguments);
@@ -62,6 +103,14 @@ impl SqlType {
         if self.unsigned {
             sql += " unsigned";
         }
+        if self.zerofill {
+            sql += " zerofill";
+        }
+        sql
+    }
+
+    pub fn column_type(&self) -> ColumnType {
+        let mut sql = self.uncollated();
         if !self.collation.is_empty() {
             sql += &format!(" COLLATE {}", self.collation);
         }
@@ -101,14 +150,11 @@ impl SqlType {
             "mediumint" => int(24),
             "int" => int(32),
             "bigint" => int(64),
-            "year" => Holds::Int {
-                min: 1901,
-                max: 2155,
-            },
+            "year" => Holds::Int { min: 0, max: 2155 },
             "bit" if first == 1 => Holds::Bool,
             "bit" => Holds::Any,
-            "float" if first == 0 => Holds::Float32,
-            "double" if first == 0 => Holds::Float64,
+            "float" => Holds::Float32,
+            "double" => Holds::Float64,
             "decimal" => {
                 let scale = self.argument(1) as i32;
                 Holds::Decimal {
@@ -126,6 +172,8 @@ impl SqlType {
             "time" => Holds::Time { digits },
             "datetime" => Holds::Timestamp { digits },
             "timestamp" => Holds::Instant { digits },
+            "vector" => Holds::List(Holds::Float32.into()),
+            _ if self.is_geometry() => Holds::Bytes { most: None },
             _ => Holds::Other { rounds: false },
         }
     }
@@ -139,29 +187,22 @@ impl SqlType {
             "set" => [wire::SET, &self.labels()].concat(),
             // The oldest that we have seen read every double exactly.
             "json" if server.version < (9, 6, 0) => wire::ROUGH_JSON.into(),
+            "year" => wire::YEAR.into(),
+            "float" | "double" if !self.arguments.is_empty() => {
+                let [digits, scale] = [0, 1].map(|place| self.argument(place) as u8);
+                String::from_iter(wire::ROUNDED.chars().chain([digits, scale].map(char::from)))
+            }
             "inet4" | "inet6" => String::new(),
+            _ if self.is_geometry() => wire::GEOMETRY.into(),
             _ if matches!(self.holds(), Holds::Other { .. }) => wire::REFUSED.into(),
             _ => String::new(),
         }
     }
 
     /// Those of an ENUM or a SET, with a zero byte between them.
-    fn labels(&self) -> String {
-        let mut labels = String::new();
-        let (mut rest, mut quoted) = (self.arguments.chars().peekable(), false);
-        while let Some(next) = rest.next() {
-            match next {
-                '\'' if quoted && rest.next_if_eq(&'\'').is_some() => labels.push('\''),
-                '\'' => quoted = !quoted,
-                '\\' => labels.extend(rest.next().map(|escaped| match escaped {
-                    'n' => '\n',
-                    'r' => '\r',
-                    other => other,
-                })),
-                _ => labels.push(if quoted { next } else { '\0' }),
-            }
-        }
-        labels
+    pub fn labels(&self) -> String {
+        let labels = split(&self.arguments, ',').into_iter().filter_map(string);
+        Vec::from_iter(labels).join("\0")
     }
 
     /// The labels of an ENUM or a SET are all different under its collation, and we write no others.
@@ -178,10 +219,16 @@ impl SqlType {
 
     /// The most bytes that it takes in an index, and those of one character if a prefix may do.
     pub fn indexed_size(&self) -> (u64, Option<u64>) {
-        let unit = if self.collation.is_empty() { 1 } else { 4 };
+        let unit = match self.charset() {
+            "" | "ascii" | "latin1" => 1,
+            "utf8mb3" => 3,
+            _ => 4,
+        };
         match self.holds() {
             _ if self.is_large() => (u64::MAX, Some(unit)),
-            Holds::Text { .. } | Holds::Bytes { .. } => (self.argument(0) * unit, Some(unit)),
+            Holds::Text { .. } | Holds::Bytes { most: Some(_) } => {
+                (self.argument(0) * unit, Some(unit))
+            }
             Holds::Decimal { .. } => (32, None),
             _ => (16, None),
         }
@@ -270,6 +317,13 @@ mod tests {
         for (shown, collation, sql) in [
             ("int(10) unsigned", "", "int unsigned"),
             ("tinyint(1)", "", "tinyint(1)"),
+            ("int(5) unsigned zerofill", "", "int(5) unsigned zerofill"),
+            ("geomcollection", "", "geometrycollection"),
+            (
+                "set('it''s')",
+                "utf8_bin",
+                r"set('it\'s') COLLATE utf8mb3_bin",
+            ),
             (
                 "enum('a) unsigned','b')",
                 "latin1_bin",

@@ -1,7 +1,7 @@
 //! Values as Postgres reads them, in text and in binary.
 
 use crate::dialect::{Column, Form, Holds, Misfit};
-use crate::fit::write_text;
+use crate::fit::{NUL, ODD_DATE, ODD_TIME, is_odd_date, is_odd_time, write_text};
 use rowtide_model::Value;
 
 /// From 1970 to 2000, where Postgres counts from.
@@ -116,17 +116,42 @@ pub fn compares_exactly(column: &Column) -> bool {
 }
 
 #[inline]
-fn string(text: &str, out: &mut Vec<u8>) -> Result<(), Misfit> {
-    if memchr::memchr(0, text.as_bytes()).is_some() {
-        return Err(Misfit("with a NUL character"));
+fn string(text: &str, column: &Column, out: &mut Vec<u8>) -> Result<(), Misfit> {
+    let is_jsonb = column.ty.holds == Holds::Json && column.wire == "jsonb";
+    if memchr::memchr(0, text.as_bytes()).is_some() || (is_jsonb && escapes_nul(text)) {
+        return Err(NUL);
     }
     out.extend_from_slice(text.as_bytes());
     Ok(())
 }
 
+/// Postgres holds the end of a day.
+fn is_midnight(time: &str) -> bool {
+    let fraction = time.strip_prefix("24:00:00");
+    fraction.is_some_and(|it| it.trim_matches(['.', '0']).is_empty())
+}
+
+fn escapes_nul(json: &str) -> bool {
+    let is_escape = |start: usize| {
+        let backslashes = start - json[..start].trim_end_matches('\\').len();
+        backslashes.is_multiple_of(2) && json[start..].starts_with(r"\u0000")
+    };
+    let starts = memchr::memchr_iter(b'\\', json.as_bytes());
+    starts
+        .filter(|start| json[start + 1..].starts_with('u'))
+        .any(is_escape)
+}
+
 pub fn text(value: Value<'_>, column: &Column, out: &mut Vec<u8>) -> Result<(), Misfit> {
     match value {
-        Value::Text(text) | Value::Verbatim(text) => string(text, out),
+        // As it is read back, so that equal values have equal cells.
+        Value::Text(text) if column.ty.holds == Holds::Uuid => {
+            out.extend(text.bytes().map(|digit| digit.to_ascii_lowercase()));
+            Ok(())
+        }
+        Value::Verbatim(text) if is_odd_date(text) => Err(ODD_DATE),
+        Value::Verbatim(text) if is_odd_time(text) && !is_midnight(text) => Err(ODD_TIME),
+        Value::Text(text) | Value::Verbatim(text) => string(text, column, out),
         Value::List(items) => {
             let delimiter = if column.wire.starts_with(SEMICOLON) {
                 b';'
@@ -178,7 +203,7 @@ pub fn binary(value: Value<'_>, column: &Column, out: &mut Vec<u8>) -> Result<bo
         (Value::Text(text), holds) => {
             // The version of jsonb's binary form, which is then its text.
             out.extend((*holds == Holds::Json && column.wire == "jsonb").then_some(1));
-            string(text, out)?;
+            string(text, column, out)?;
         }
         (Value::Bool(value), _) => out.push(value.into()),
         (Value::Float32(number), _) => out.extend_from_slice(&number.to_be_bytes()),

@@ -12,6 +12,7 @@ use std::sync::Arc;
 
 use rowtide_client_postgres::Address;
 use rowtide_model::design::Fitting;
+use rowtide_model::sink::Refusals;
 use rowtide_model::{Result, TableName, Value, async_trait};
 
 use self::cell::Wire;
@@ -45,6 +46,15 @@ impl Dialect for Postgres {
             longest_name: 63,
             begin: "BEGIN",
             overriding: " OVERRIDING SYSTEM VALUE",
+        }
+    }
+
+    fn refusals(&self) -> Refusals {
+        Refusals {
+            odd_times: true,
+            nul_in_text: true,
+            has_booleans: true,
+            ..Refusals::default()
         }
     }
 
@@ -128,6 +138,28 @@ impl Dialect for Postgres {
             "(tableoid, ctid) = (SELECT tableoid, ctid FROM {} WHERE {condition} LIMIT 1)",
             table.addressed
         )
+    }
+
+    fn constant(&self, cell: &[u8], column: &Column) -> String {
+        Wire::of(column, Form::Plain).cast(&self.literal(&String::from_utf8_lossy(cell)))
+    }
+
+    /// The cast takes off the padding of a `char(n)`.
+    fn shown(&self, name: &str, column: &Column) -> String {
+        let cast = if column.wire == "bpchar" {
+            "::text"
+        } else {
+            ""
+        };
+        format!("{name}{cast}")
+    }
+
+    fn exact(&self, text: &str) -> String {
+        format!(r#"{text}::text COLLATE "C""#)
+    }
+
+    fn has_character(&self, text: &str, characters: &str) -> String {
+        format!("{} ~ '[{characters}]'", self.exact(text))
     }
 
     fn pass(&self, sequence: &str, value: i64) -> Option<String> {

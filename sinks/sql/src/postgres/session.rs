@@ -9,7 +9,7 @@ use super::bulk::{self, Arrays};
 use super::catalog::Catalog;
 use crate::dialect::{
     Action, Alteration, Batch, Column, ColumnType, ColumnWish, Dialect, Existing, FIRST_COPY_SEAT,
-    Failure, Form, Pair, Place, Session, Step, TablePlan,
+    Failure, Form, Numbered, Pair, Place, Session, Step, TablePlan,
 };
 
 const INSUFFICIENT_PRIVILEGE: &str = "42501";
@@ -220,6 +220,12 @@ impl Session for PostgresSession {
         self.connection.rows(sql).await
     }
 
+    async fn search(&mut self, sql: &str) -> Result<Vec<Vec<Option<String>>>> {
+        self.connection.execute(&planner(false)).await?;
+        let rows = self.connection.rows(sql).await?;
+        self.connection.execute(&planner(true)).await.map(|()| rows)
+    }
+
     async fn apply(&mut self, steps: &[Step<'_>]) -> Result<Vec<u64>, Failure> {
         let mut counts = Vec::with_capacity(steps.len());
         match self.run(steps, &mut counts).await {
@@ -341,6 +347,11 @@ impl Session for PostgresSession {
         self.catalog
             .can_shed(&self.dialect, &mut self.connection, table, lost)
             .await
+    }
+
+    async fn advance_tables(&mut self, tables: &[Numbered], _pause: bool) -> Result<()> {
+        let counters = Catalog::sequences_of(&self.dialect, &mut self.connection, tables).await?;
+        self.advance(&counters).await
     }
 
     async fn advance(&mut self, counters: &[Counter]) -> Result<()> {

@@ -193,7 +193,11 @@ impl Schema {
             tracing::warn!("column {name} has gone from {place}, and is added again");
         }
         let is_intricate = |design: &Arc<Design>| {
-            !design.parts.is_empty() || existing.columns.iter().any(|column| column.generated)
+            !design.parts.is_empty()
+                || existing
+                    .columns
+                    .iter()
+                    .any(|column| tenure.dialect.is_intricate(column))
         };
         if wanted.plan.like && wanted.design.iter().any(is_intricate) && !is_new {
             changes.alterations.push(Alteration::Native {

@@ -112,6 +112,7 @@ impl Schema {
             && bound.layout.columns.iter().zip(&inputs).all(is_native);
         Ok(Binding {
             takes_native,
+            maps_columns: *table.system == *"mysql" && target.stage != Stage::Streaming,
             table: bound,
             inputs,
             checks_nulls: claim.id.is_none(),
@@ -241,6 +242,7 @@ impl Schema {
             ties: (!existing.references.is_empty()).then(|| Ties {
                 parents: outgoing().map(|reference| reference.to.clone()).collect(),
                 cascaded: outgoing().any(|reference| reference.cascades),
+                cascades: (existing.references.iter()).any(|it| it.cascades && it.to == *place),
             }),
             packs: (dialect.form(&columns) == Form::Packed).into(),
             counters: columns[..data]

@@ -175,6 +175,20 @@ pub async fn align(
         let is_ours = kept.our_type.as_ref() == Some(&column.ty.sql)
             && wish.chosen.is_none()
             && !is_known_type;
+        let in_key = wish.key_width.is_some();
+        if is_ours
+            && !empty
+            && !is_rechosen
+            && plan.design.is_some()
+            && let Some(ty) = tenure.dialect.in_step(&column.ty, &plan.ty, in_key)
+        {
+            if ty.sql != column.ty.sql {
+                changes.retyped.push((column.name.clone(), true));
+                kept.our_type = Some(ty.sql.clone());
+                (changes.alterations).push(Alteration::Convert(kept.name.clone(), ty));
+            }
+            continue;
+        }
         let ty = match is_rechosen && wish.chosen.is_some() {
             true => Some(plan.ty.clone()),
             false if is_ours && empty => Some(plan.ty.clone()),

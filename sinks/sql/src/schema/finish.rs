@@ -242,7 +242,9 @@ impl Schema {
         self.free_names(place, &fittings).await?;
         let mut groups = Vec::from_iter(Some(fittings).filter(|fittings| !fittings.is_empty()));
         while let Some(group) = groups.pop() {
-            let names = match group.iter().all(Fitted::is_of_column) {
+            // Where a foreign key may be named like an index, the dialect sees what is there.
+            let is_nameless = group.iter().all(Fitted::is_of_column);
+            let names = match is_nameless || self.tenure.dialect.names_indexes_by_table() {
                 true => Vec::new(),
                 false => self.describe(place).await?.names,
             };

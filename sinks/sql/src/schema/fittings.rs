@@ -175,6 +175,9 @@ impl Schema {
 
     /// A table that the source has dropped gives up an index whose name another now has.
     pub(super) async fn free_names(&mut self, place: &Place, fittings: &[Fitted]) -> Result<()> {
+        if self.tenure.dialect.names_indexes_by_table() {
+            return Ok(());
+        }
         let is_needed = |built: &Fitted| {
             built.is_index()
                 && fittings

@@ -9,18 +9,19 @@ mod align;
 mod bind;
 mod claim;
 mod columns;
+mod counters;
 mod finish;
 mod fittings;
 mod partitions;
 mod prepare;
 mod vague;
 mod wanted;
+mod web;
 
 use std::collections::{BTreeMap, HashMap, HashSet};
 use std::sync::Arc;
 
-use rowtide_model::design::Counter;
-use rowtide_model::sink::{Request, Stage};
+use rowtide_model::sink::{Request, Stage, Target};
 use rowtide_model::{Arena, Context, Error, Name, Result, Table, TableName, lock};
 
 use self::claim::{CLAIM, Claim};
@@ -48,6 +49,10 @@ pub struct Schema {
     /// By place and key.
     bound: HashMap<(Place, Vec<Name>), Arc<Bound>>,
     described: HashMap<Place, Arc<Existing>>,
+    /// How far the numbering of each table has been moved.
+    counted: HashMap<Place, i64>,
+    /// The tables that unlogged cascades run between, and when they were prepared.
+    cascading: (Vec<Target>, i64),
     next_number: u32,
 }
 
@@ -76,17 +81,12 @@ impl Schema {
             given_up: HashSet::new(),
             bound: HashMap::new(),
             described: HashMap::new(),
+            counted: HashMap::new(),
+            cascading: Default::default(),
             next_number: 0,
             tenure,
             session,
         })
-    }
-
-    pub async fn advance(&mut self, counters: &[Counter]) -> Result<()> {
-        self.session
-            .advance(counters)
-            .await
-            .during(|| "cannot move the sequences")
     }
 
     /// No writer has a batch of the tables that were bound so far.
@@ -94,6 +94,7 @@ impl Schema {
         self.bound.clear();
         self.described.clear();
         lock(&self.tenure.bound).clear();
+        *lock(&self.tenure.web) = None;
     }
 
     async fn describe(&mut self, place: &Place) -> Result<Existing> {

@@ -63,6 +63,7 @@ impl Schema {
         } else {
             self.request(Request::Replace {
                 table: table.name.clone(),
+                reason: "a partition was dropped or detached".to_owned(),
             })
             .await?;
         }

@@ -69,6 +69,7 @@ impl Schema {
     /// Notes where each table goes, and refuses two that go to the same place.
     pub(super) fn locate(&mut self, targets: &[Target]) -> Result<()> {
         let mut owners = HashMap::new();
+        self.note_cascades(targets);
         self.places.clear();
         for target in targets {
             let (place, name) = (self.tenure.place_of(target)?, &table_of(target)?.0.name);
@@ -91,7 +92,8 @@ impl Schema {
             for field in fields {
                 used.extend(
                     config
-                        .chosen_type(&table.name, field.names())
+                        .types
+                        .of_column(&table.name, field.names())
                         .map(|(key, _)| key),
                 );
                 known.push(format!("{}.{}", table.name.table, field.name));

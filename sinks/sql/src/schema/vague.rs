@@ -91,6 +91,7 @@ impl Schema {
             checks_nulls: false,
             fills_nulls: false,
             takes_native: false,
+            maps_columns: false,
         }))
     }
 

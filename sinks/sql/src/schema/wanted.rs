@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use rowtide_model::design::{Design, Fitting, FittingKind, Literal, PARTITION_SLOT};
+use rowtide_model::design::{ColumnDesign, Design, Fitting, FittingKind, Literal, PARTITION_SLOT};
 use rowtide_model::sink::Target;
 use rowtide_model::{
     Context, Error, Field, Name, Op, Result, Schema, Table, TableName, Type, Width, now_ms,
@@ -177,7 +177,8 @@ impl Wanted {
             let column = design.as_ref().and_then(|design| design.column(name));
             let chosen = tenure
                 .config
-                .chosen_type(&table.name, field.names())
+                .types
+                .of_column(&table.name, field.names())
                 .map(|(_, sql)| sql);
             let guards = |fitted: &Fitted| {
                 use FittingKind::{ForeignKey, Index};
@@ -186,10 +187,15 @@ impl Wanted {
                     ForeignKey { .. } | Index { refuses: true, .. }
                 ) && fitted.fitting.columns.contains(name)
             };
+            // The source's exact type may have no room for what stands in.
+            let masked = column.filter(|_| field.masked).map(|column| ColumnDesign {
+                native: None,
+                ..column.clone()
+            });
             let wish = ColumnWish {
                 schema: &field.schema,
                 system: &table.system,
-                design: column,
+                design: masked.as_ref().or(column),
                 key_width: plan.key.contains(name).then_some(plan.key.len()),
                 indexed: fittings.iter().any(guards),
                 chosen,
@@ -272,7 +278,10 @@ fn carried(
             .any(|field| field.name == *name && !field.masked)
     };
     let has_partitions = plan.like && !plan.renamed;
+    // The source may turn some of its values into NULL on purpose.
+    let gets_nulls = |field: &Field| field.schema.optional && fitting.columns.contains(&field.name);
     if !fitting.columns.iter().all(arrives)
+        || (fitting.kind == FittingKind::NotNull && plan.source.columns.iter().any(gets_nulls))
         || (fitting.slot.starts_with(PARTITION_SLOT) && !has_partitions)
         || !tenure.dialect.carries(fitting, plan.like)
     {
@@ -282,16 +291,7 @@ fn carried(
         FittingKind::ForeignKey { table, .. } => Some(places.get(table)?.clone()),
         _ => None,
     };
-    // Elsewhere a name that is unique in the source may meet another table's.
-    let name = match &*fitting.name {
-        name if name.is_empty() || (plan.like && !plan.renamed) => fitting.name.clone(),
-        name => {
-            let own = name
-                .strip_prefix(&*plan.source.name.table)
-                .and_then(|rest| rest.strip_prefix('_'));
-            tenure.within_limit(&format!("{}_{}", plan.place.table, own.unwrap_or(name)))
-        }
-    };
+    let name = name_in_target(tenure, plan, fitting);
     Some(Fitted {
         fitting: Fitting {
             name,
@@ -299,4 +299,28 @@ fn carried(
         },
         refers_to,
     })
+}
+
+/// Elsewhere a name that is unique in the source may meet another table's.
+fn name_in_target(tenure: &Tenure, plan: &TablePlan, fitting: &Fitting) -> Name {
+    let (name, source) = (&fitting.name, &plan.source);
+    let is_index = matches!(fitting.kind, FittingKind::Index { .. });
+    let is_apart = !plan.renamed || (is_index && tenure.dialect.names_indexes_by_table());
+    if name.is_empty() || (plan.like && is_apart) {
+        return name.clone();
+    }
+    let is_free = |own: &&str| {
+        let mut all = source.design.iter().flat_map(|design| &design.fittings);
+        all.all(|other| *other.name != **own)
+    };
+    let own = name.strip_prefix(&*source.name.table);
+    let own = own.and_then(|rest| rest.strip_prefix('_')).filter(is_free);
+    // In a source without schemas an index may be named like a foreign key, and `user` may have an
+    // index `role` beside a table `user_role`.
+    let suffix = match is_index && source.name.schema.is_none() {
+        true => "_idx",
+        false => "",
+    };
+    let (table, own) = (&plan.place.table, own.unwrap_or(name));
+    tenure.within_limit(&format!("{table}_{own}{suffix}"))
 }

@@ -155,7 +155,7 @@ impl<'a> Draft<'a> {
                 let (from, to) = (SQL.quote(from), SQL.quote(to));
                 self.finish_then(&format!("RENAME COLUMN {from} TO {to}"))?;
             }
-            Alteration::Retype(name, ty) => {
+            Alteration::Retype(name, ty) | Alteration::Convert(name, ty) => {
                 let new = self.typed(name, ty);
                 let column = column(&mut self.definition, name)?;
                 column.declared = new.declared;

@@ -22,11 +22,11 @@ use std::path::Path;
 use std::time::Duration;
 
 use rowtide_model::design::{Fitting, FittingKind};
-use rowtide_model::{Error, Result, Value, async_trait};
+use rowtide_model::{Arena, Error, Result, Value, async_trait};
 
 use self::session::SqliteSession;
 use self::types::Storage;
-use crate::dialect::{Column, Dialect, Form, Layout, Misfit, Session, Traits};
+use crate::dialect::{Cell, Column, Dialect, Form, Layout, Misfit, Session, Traits};
 
 /// How long a statement waits for another program's lock.
 const PATIENCE: Duration = Duration::from_secs(5);
@@ -114,6 +114,38 @@ impl Dialect for Sqlite {
             Storage::Untouched => format!("{IS_SAME}({name}, {parameter})"),
             _ => format!("{name} IS {parameter} COLLATE BINARY"),
         }
+    }
+
+    fn constant(&self, cell: &[u8], _: &Column) -> String {
+        cell::spell(cell::decode(Cell::Bytes(cell)))
+    }
+
+    fn shown(&self, name: &str, _: &Column) -> String {
+        cell::shown(name)
+    }
+
+    fn read_back(
+        &self,
+        shown: &str,
+        _: &Column,
+        _: &Arena,
+        out: &mut Vec<u8>,
+    ) -> Result<(), Misfit> {
+        cell::read_back(shown, out).ok_or(Misfit("of another kind"))
+    }
+
+    /// Without its storage class.
+    fn text_in<'a>(&self, cell: &'a [u8]) -> &'a [u8] {
+        cell.get(1..).unwrap_or(cell)
+    }
+
+    fn exact(&self, text: &str) -> String {
+        format!("{text} COLLATE BINARY")
+    }
+
+    /// A pattern sees no further than a NUL, so that counts as any character.
+    fn has_character(&self, text: &str, characters: &str) -> String {
+        format!("{text} GLOB '*[{characters}]*' OR instr(CAST({text} AS BLOB), x'00')")
     }
 
     fn just_one(&self, table: &Layout, condition: &str) -> String {

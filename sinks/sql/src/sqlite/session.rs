@@ -17,8 +17,8 @@ use tokio::task::block_in_place;
 use super::error::{Fault, Outcome};
 use super::{IS_SAME, SQL, alter, catalog, cell, types};
 use crate::dialect::{
-    Alteration, Batch, Column, ColumnType, ColumnWish, Existing, Failure, Place, STATE_TABLE,
-    Session, Step, TablePlan,
+    Alteration, Batch, Column, ColumnType, ColumnWish, Existing, Failure, Numbered, Place,
+    STATE_TABLE, Session, Step, TablePlan,
 };
 
 /// A few for each table that is being written.
@@ -215,6 +215,29 @@ impl Session for SqliteSession {
         });
         let step = counts.len();
         (applied.map(|()| counts)).map_err(|error| Failure { step, error, clash })
+    }
+
+    async fn advance_tables(&mut self, tables: &[Numbered], pause: bool) -> Result<()> {
+        let has_counters = "SELECT 1 FROM sqlite_schema WHERE name = 'sqlite_sequence'";
+        if !pause || self.rows(has_counters).await?.is_empty() {
+            return Ok(());
+        }
+        let rows = Vec::from_iter(tables.iter().map(|Numbered { place, last, .. }| {
+            format!("({}, {last})", super::SQL.literal(&place.table))
+        }));
+        let counters = format!("(VALUES {})", rows.join(", "));
+        // A table has a row here once it has had one of its own.
+        let steps = [
+            format!(
+                "INSERT INTO sqlite_sequence SELECT * FROM {counters}
+                 WHERE column1 NOT IN (SELECT name FROM sqlite_sequence)"
+            ),
+            format!(
+                "UPDATE sqlite_sequence SET seq = column2 FROM {counters} WHERE name = column1 AND seq < column2"
+            ),
+        ];
+        let applied = self.apply(&steps.map(Step::Sql)).await;
+        applied.map(drop).map_err(|failure| failure.error)
     }
 
     async fn identity(&mut self) -> Result<String> {

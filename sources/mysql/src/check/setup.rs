@@ -108,7 +108,7 @@ impl Setup {
         {
             findings.push(Finding::blocker(
                 format!("this server is a replica, and with {variable} off its binlog lacks the changes that it replicates"),
-                format!("connect to its source, or {}", self.set_at_start(variable, "ON")),
+                format!("connect to its source, or {}; if it has been promoted, run RESET REPLICA ALL", self.set_at_start(variable, "ON")),
             ));
         }
         Ok(findings)

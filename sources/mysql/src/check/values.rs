@@ -146,7 +146,7 @@ impl<'a> Scan<'a> {
             ),
             Oddity::NotBoolean => (
                 "a number other than 0 and 1, and it is mapped to boolean",
-                format!("take its mapping away, as with {}", map("")),
+                format!("take its mapping away, as with {}", map("none")),
             ),
             Oddity::NotAFlag => return None,
         };

@@ -86,8 +86,11 @@ impl<'a> Designer<'a> {
     fn column(&self, place: usize, column: &Column) -> ColumnDesign {
         let shown = self.unaltered(column);
         let is_computable = |generation: &Generation| {
-            generation.expression.starts_with('(')
-                && self.columns_in(&generation.expression).is_some()
+            // A value that was stored may depend on the time zone of the session that wrote it.
+            let is_fixed =
+                |used: &&Column| !generation.stored || !matches!(used.ty, DataType::Timestamp(_));
+            let used = self.columns_in(&generation.expression);
+            generation.expression.starts_with('(') && used.is_some_and(|it| it.iter().all(is_fixed))
         };
         let extras = shown.map(|shown| &shown.traits).map(|traits| Extras {
             generated: (traits.generated.clone())

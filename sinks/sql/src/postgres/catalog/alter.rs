@@ -96,7 +96,7 @@ impl Work<'_> {
                     let clause = format!("RENAME {} TO {}", quote_ident(from), quote_ident(to));
                     self.alter(&[clause]).await
                 }
-                Alteration::Retype(name, ty) => {
+                Alteration::Retype(name, ty) | Alteration::Convert(name, ty) => {
                     retyped.push(format!("{name} to {}", ty.sql));
                     (self.retyping(name, ty).await).map(|clauses| retypings.extend(clauses))
                 }
@@ -334,7 +334,9 @@ fn deed(alteration: &Alteration) -> String {
         Alteration::RenameFrom(old) => format!("rename {old} to"),
         Alteration::AddColumn(column, _) => format!("add the column {} to", column.name),
         Alteration::RenameColumn { from, to } => format!("rename the column {from} to {to} in"),
-        Alteration::Retype(name, ty) => format!("change {name} to {} in", ty.sql),
+        Alteration::Retype(name, ty) | Alteration::Convert(name, ty) => {
+            format!("change {name} to {} in", ty.sql)
+        }
         Alteration::Retire(name) => format!("let new rows go without the column {name} in"),
         Alteration::DropColumn(name) => format!("drop the column {name} of"),
         Alteration::AddKey => "add the key to".to_owned(),

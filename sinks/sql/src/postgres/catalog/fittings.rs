@@ -14,6 +14,9 @@ use super::types::Resolved;
 use super::{Work, sequences};
 use crate::dialect::{Fitted, Form, Holds, standard};
 
+/// Leaves room for a suffix in the name of a sequence.
+const LONGEST_STEM: usize = 55;
+
 pub fn carries(fitting: &Fitting, like: bool) -> bool {
     if like && fitting.native.is_some() {
         return true;
@@ -231,6 +234,30 @@ impl Work<'_> {
             .await
     }
 
+    /// For a type that cannot be an identity, such as the one that holds a `bigint unsigned`.
+    async fn number_by_sequence(&mut self, column: &str) -> Result<()> {
+        self.for_owned(column, "DROP SEQUENCE %s CASCADE", None)
+            .await?;
+        let (schema, table) = (schema_of(&self.plan.place), &self.plan.place.table);
+        let stem = format!("{table}_{column}");
+        let stem = &stem[..stem.floor_char_boundary(LONGEST_STEM)];
+        let mut name = format!("{stem}_seq");
+        for number in 1.. {
+            if !self.ddl.is_taken(schema, &name).await? {
+                break;
+            }
+            name = format!("{stem}_seq{number}");
+        }
+        let name = format!("{}.{}", quote_ident(schema), quote_ident(&name));
+        let owner = format!("{}.{}", self.name, quote_ident(column));
+        (self
+            .ddl
+            .run(&format!("CREATE SEQUENCE {name} OWNED BY {owner}")))
+        .await?;
+        let next = format!("nextval({}::regclass)", quote_literal(&name));
+        self.set_default(column, &next).await
+    }
+
     async fn add_identity(
         &mut self,
         column: &str,
@@ -242,6 +269,9 @@ impl Work<'_> {
         };
         if present.identity || present.expression.is_some() {
             return Ok(());
+        }
+        if own.is_none() && matches!(present.ty.holds(), Holds::Decimal { scale: 0, .. }) {
+            return self.number_by_sequence(column).await;
         }
         if !matches!(present.ty.holds(), Holds::Int { .. }) || present.ty.sql != present.ty.base {
             let place = &self.plan.place;

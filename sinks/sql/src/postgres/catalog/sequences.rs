@@ -3,10 +3,11 @@
 use rowtide_client_postgres::design::native::{Numbering, Qualified};
 use rowtide_client_postgres::{Connection, quote_literal};
 use rowtide_model::design::Counter;
-use rowtide_model::{Context, Result};
+use rowtide_model::{Context, Result, TableName};
 
 use super::Catalog;
-use crate::dialect::Dialect;
+use super::ddl::oid_of;
+use crate::dialect::{Dialect, Numbered};
 
 /// Each sequence stays locked until its statement ends, and the server has room for few locks.
 const AT_A_TIME: usize = 500;
@@ -50,6 +51,39 @@ pub fn definition(name: &Qualified, numbering: &Numbering) -> String {
 }
 
 impl Catalog {
+    /// The sequences that number the tables, each with the place that it is to reach.
+    pub async fn sequences_of(
+        dialect: &dyn Dialect,
+        connection: &mut Connection,
+        tables: &[Numbered],
+    ) -> Result<Vec<Counter>> {
+        let values = Vec::from_iter(tables.iter().map(|table| {
+            let oid = oid_of(&dialect.qualified(&table.place));
+            format!("({oid}, {}, {})", quote_literal(&table.column), table.last)
+        }));
+        let sql = format!(
+            "SELECT nspname, relname, last FROM (VALUES {}) tables(oid, name, last)
+             JOIN pg_attribute ON attrelid = tables.oid AND attname = name
+             JOIN pg_depend ON refclassid = 'pg_class'::regclass AND classid = refclassid
+                 AND refobjid = attrelid AND refobjsubid = attnum
+             JOIN pg_class s ON s.oid = objid AND relkind = 'S' JOIN pg_namespace n ON n.oid = relnamespace",
+            values.join(", ")
+        );
+        let counter = |row: Vec<Option<String>>| {
+            let [schema, name, last] = row.try_into().ok()?;
+            Some(Counter {
+                name: TableName {
+                    db: "".into(),
+                    schema: Some(schema?.into()),
+                    table: name?.into(),
+                },
+                last: last?.parse().ok()?,
+            })
+        };
+        let rows = connection.rows(&sql).await?;
+        Ok(rows.into_iter().filter_map(counter).collect())
+    }
+
     pub async fn advance(
         &mut self,
         _dialect: &dyn Dialect,

@@ -234,7 +234,15 @@ fn looks_like_a_type(text: &str) -> bool {
 
 fn natural(wish: &ColumnWish<'_>) -> String {
     let longest = wish.design.and_then(|design| design.longest);
+    let from_mysql = wish
+        .schema
+        .native
+        .as_deref()
+        .filter(|_| wish.system == "mysql");
     match (&wish.schema.ty, longest) {
+        // MySQL has sorted its keys and dropped its spaces already.
+        (Type::Json, _) if from_mysql == Some("json") => "jsonb".to_owned(),
+        (Type::Text, _) if matches!(from_mysql, Some("inet4" | "inet6")) => "inet".to_owned(),
         (Type::Text, Some(longest @ 1..=10_485_760)) => format!("character varying({longest})"),
         // `json` keeps the text as it is, but it has no equality.
         (Type::Json, _) if wish.key_width.is_some() || wish.indexed => "jsonb".to_owned(),
