@@ -1,5 +1,7 @@
 //! The MySQL source, on MySQL 9, MySQL 8.0 and MariaDB, as a user who may only read and replicate.
 
+mod binlog;
+mod binlog_reading;
 mod pipelines;
 
 pub use pipelines::*;
