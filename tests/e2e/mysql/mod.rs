@@ -2,6 +2,7 @@
 
 mod binlog;
 mod binlog_reading;
+mod parts;
 mod pipelines;
 
 pub use pipelines::*;

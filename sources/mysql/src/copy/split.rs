@@ -105,7 +105,9 @@ impl Splitter {
         let mut layouts = Vec::new();
         for subject in subjects {
             if let Some(work) = self.tables.get_mut(&subject.name) {
-                layouts.push(work.complete(connection, subject, part_bytes).await?);
+                let layout = work.complete(connection, subject, part_bytes).await?;
+                tracing::debug!("parts of {}: {}", subject.name, layout.parts);
+                layouts.push(layout);
             }
         }
         (connection.execute("SET lock_wait_timeout = @rowtide_lock_wait")).await?;
