@@ -15,6 +15,18 @@ pub struct Cascade {
     pub parent_columns: Vec<Name>,
     pub on_delete: Reaction,
     pub on_update: Reaction,
+    /// For each of `columns` that holds text, how the source compares it, if that is known.
+    pub collations: Vec<Option<Collation>>,
+    /// The generated columns whose values may depend on `columns`.
+    pub derived: Vec<Name>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Collation {
+    /// If set, it may ignore accents and more, but no other difference in printable ASCII. If not,
+    /// it compares bytes.
+    pub ignores_case: bool,
+    pub ignores_trailing_spaces: bool,
 }
 
 /// What may happen to some rows of a table.
@@ -92,6 +104,8 @@ mod tests {
                 parent_columns: vec![referred.into()],
                 on_delete,
                 on_update: Reaction::Cascade,
+                collations: vec![None],
+                derived: Vec::new(),
             };
             (name(table), key)
         };

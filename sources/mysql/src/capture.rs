@@ -12,6 +12,7 @@ use rowtide_mysql_binlog::{self as binlog, Binlog, Options, Start};
 use rowtide_mysql_ddl::{Dialect, Logged, Statement, Tracked};
 use rowtide_mysql_values::{self as values, Mapping};
 
+use crate::foreign_keys;
 use crate::history::History;
 use crate::news::Told;
 use crate::position::Lineage;
@@ -105,6 +106,10 @@ pub(crate) struct Tables {
 }
 
 impl Capture {
+    pub fn sink_repeats_cascades(&self) -> bool {
+        self.demand.into_tables && self.demand.streams && !self.logs_cascades
+    }
+
     pub fn captures(&self, tables: &Tables, name: &Name) -> bool {
         // Between the two renames of a cut-over, only the runtime's memory has the table.
         let exists =
@@ -148,8 +153,8 @@ impl Capture {
         let former_names = table.former_names.iter().map(|name| server.name_of(name));
         let table = Table {
             former_names: former_names.collect(),
-            design: design.map(Arc::new),
-            cascades: crate::stream::declared(self, definition),
+            cascades: foreign_keys::declared(self, definition, design.as_ref()),
+            design: design.filter(|_| self.demand.mirrored).map(Arc::new),
             ..Table::new(
                 "mysql",
                 server.name_of(name),

@@ -9,6 +9,7 @@ mod capture;
 mod check;
 mod config;
 mod copy;
+mod foreign_keys;
 mod history;
 mod log;
 mod lookout;

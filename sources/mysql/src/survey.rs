@@ -24,7 +24,12 @@ pub(crate) async fn news(
     let untold = untold(capture, &lock(&capture.tables));
     let demand = &capture.demand;
     let mut today = None;
-    if demand.mirrored && !untold.is_empty() {
+    // A history has no design, but its foreign keys must say how they compare text.
+    let needs_today = |(_, table): &(Name, Arc<Tracked>)| {
+        let mut keys = table.definition.iter().flat_map(|it| &it.foreign_keys);
+        demand.mirrored || (capture.sink_repeats_cascades() && keys.any(|key| key.cascades()))
+    };
+    if untold.iter().any(needs_today) {
         let names = Vec::from_iter(untold.iter().map(|(name, _)| name.clone()));
         let only = (!is_first).then_some(&names[..]);
         let reading = Today::read(connection, &capture.feed.database, only);

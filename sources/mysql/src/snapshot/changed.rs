@@ -13,8 +13,9 @@ use rustc_hash::{FxHashMap, FxHasher};
 use super::views::Obstacle;
 use crate::capture::Capture;
 use crate::copy::Subject;
+use crate::foreign_keys::{ForeignKeys, Referred};
 use crate::lookout::Cursor;
-use crate::stream::{Change, ForeignKeys, Referred};
+use crate::stream::Change;
 
 /// Past this, a quieter moment is better than the memory.
 const MOST_KEYS: usize = 100_000;
@@ -68,7 +69,8 @@ pub(super) async fn changed_keys<'a>(
 ) -> Result<Result<BTreeMap<Name, Keys>, Obstacle<'a>>> {
     let feed = &capture.feed;
     let (mut cursor, mut changed, mut count) = (Cursor::new(from, true), BTreeMap::new(), 0);
-    let foreign_keys = (capture.demand.into_tables && !capture.logs_cascades)
+    let foreign_keys = capture
+        .sink_repeats_cascades()
         .then(|| ForeignKeys::new(&feed.server, lock(&capture.tables).history.tables()));
     let obstacle = |subject, why| Ok(Err(Obstacle { subject, why }));
     while let Some(item) = cursor.next(feed, to).await? {

@@ -11,7 +11,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use rowtide_client_mysql::definition::Definition;
-use rowtide_model::cascade::{Cascade, Effect, onward};
+use rowtide_model::cascade::Effect;
 use rowtide_model::design::Reaction;
 use rowtide_model::source::{Outbox, Window};
 use rowtide_model::{
@@ -24,93 +24,12 @@ use super::changes::{Change, Stamp};
 use crate::capture::Capture;
 use crate::check::unlogged_cascade;
 use crate::config::UnloggedCascades;
+use crate::foreign_keys::{ForeignKeys, Referred, Step};
 use crate::server::Server;
 
 /// How often in a row a table may go stale while it is copied.
 const MOST_VAIN_COPIES: u32 = 5;
 const WHOLE_ROWS: &str = "have the server and its clients use binlog_row_image=FULL";
-
-/// The foreign keys of a table whose actions a sink with tables must repeat.
-pub(crate) fn declared(capture: &Capture, definition: &Definition) -> Vec<Cascade> {
-    match capture.demand.into_tables && capture.demand.streams && !capture.logs_cascades {
-        true => keys_of(&capture.feed.server, definition).collect(),
-        false => Vec::new(),
-    }
-}
-
-fn keys_of(server: &Server, definition: &Definition) -> impl Iterator<Item = Cascade> {
-    let own_name = |name: &Name| match definition.position(name) {
-        Some(index) => definition.columns[index].name.clone(),
-        None => name.clone(),
-    };
-    let keys = definition.foreign_keys.iter();
-    let keys = keys.filter(|key| key.cascades() && key.parent_database.is_none());
-    keys.map(move |key| Cascade {
-        name: key.name.clone(),
-        columns: key.columns.iter().map(own_name).collect(),
-        parent: server.name_of(&key.parent),
-        parent_columns: key.parent_columns.clone(),
-        on_delete: key.on_delete,
-        on_update: key.on_update,
-    })
-}
-
-/// All such keys of the database, each with its table.
-pub(crate) struct Keys(Vec<(TableName, Cascade)>);
-
-/// A key that acts, with its table and what it does there.
-pub(crate) type Step<'a> = (&'a TableName, &'a Cascade, Effect<'a>);
-
-impl Keys {
-    pub fn new(server: &Server, tables: &BTreeMap<Name, Arc<Tracked>>) -> Self {
-        let mut all = Vec::new();
-        for (name, table) in tables {
-            let keys = table.definition.iter().flat_map(|it| keys_of(server, it));
-            all.extend(keys.map(|key| (server.name_of(name), key)));
-        }
-        Self(all)
-    }
-
-    /// The keys that act at once when rows of `parent` are deleted, or else updated.
-    pub fn first_steps(&self, parent: &Name, deletes: bool) -> impl Iterator<Item = Step<'_>> {
-        let effect = if deletes {
-            Effect::Deletes
-        } else {
-            Effect::SetsAny
-        };
-        let keys = self
-            .0
-            .iter()
-            .filter(move |(_, key)| key.parent.table == *parent);
-        keys.filter_map(move |(table, key)| Some((table, key, key.effect(effect)?)))
-    }
-
-    pub fn steps_after(&self, table: &TableName, effect: Effect<'_>) -> Vec<Step<'_>> {
-        let keys = Vec::from_iter(self.0.iter().map(|(table, key)| (table, key)));
-        let steps = onward(&keys, table, effect).into_iter();
-        Vec::from_iter(steps.map(|(place, effect)| (keys[place].0, keys[place].1, effect)))
-    }
-}
-
-/// Where the columns that a key refers to stand in its parent. Empty if that is not known.
-pub(crate) struct Referred(Vec<usize>);
-
-impl Referred {
-    pub fn new(key: &Cascade, parent: Option<&Definition>) -> Self {
-        let places = key.parent_columns.iter().map(|it| parent?.position(it));
-        Self(places.collect::<Option<_>>().unwrap_or_default())
-    }
-
-    /// Whether a delete or an update certainly leaves the children alone.
-    #[inline]
-    pub fn is_idle(&self, change: &Change<'_>) -> bool {
-        let Some(old) = change.before.filter(|_| !self.0.is_empty()) else {
-            return false;
-        };
-        let is_kept = |new: &[Value]| self.0.iter().all(|&at| old[at] == new[at]);
-        change.after.is_some_and(is_kept) || self.0.iter().any(|&at| old[at] == Value::Null)
-    }
-}
 
 /// What a change to one table's rows sets off.
 #[derive(Default)]
@@ -154,7 +73,7 @@ impl Cascades {
         let tables = lock(&capture.tables).history.all_at(position);
         let planner = Planner {
             capture,
-            keys: &Keys::new(server, &tables),
+            keys: &ForeignKeys::new(server, &tables),
             tables: &tables,
             position,
             out,
@@ -244,7 +163,7 @@ impl Cascades {
 
 struct Planner<'a> {
     capture: &'a Capture,
-    keys: &'a Keys,
+    keys: &'a ForeignKeys,
     tables: &'a BTreeMap<Name, Arc<Tracked>>,
     position: Position,
     out: &'a dyn Outbox,

@@ -19,7 +19,6 @@ use rowtide_model::{Arena, Entries, Error, Position, Result, lock, now_ms};
 use rowtide_mysql_binlog::{Gtid, Item, Transaction};
 
 use self::bound::Bindings;
-pub(crate) use self::cascades::{Keys as ForeignKeys, Referred, declared};
 pub(crate) use self::changes::Change;
 use self::changes::Stamp;
 use crate::capture::Capture;

@@ -12,27 +12,27 @@
 //! Where the rows cannot be told, nothing is committed, and the tables are replaced by a copy.
 
 mod cause;
+mod doubt;
 mod logbook;
 mod lookup;
+mod reader;
 mod rehearsal;
 mod rows;
 mod spelling;
 mod web;
 
-use rowtide_model::sink::Request;
 use rowtide_model::{Arena, Error, Result, lock};
 
 pub use self::cause::CauseEncoder;
+use self::doubt::{Doubt, replace};
 use self::lookup::{Found, Reading};
-use self::rehearsal::{Doubt, Rehearsed, rehearse};
+use self::rehearsal::{Rehearsed, rehearse};
 pub use self::web::{Member, Web};
 use super::Tables;
 use super::frame::{self, Change};
 use super::transaction::Transactions;
 
 const SHORTEST_STRETCH: usize = 16;
-/// How often in a row a table may go stale while it is copied, for a reason that will not pass.
-const MOST_VAIN_COPIES: u32 = 5;
 
 pub struct Cascader {
     /// How many changes are rehearsed together. It follows how many rows they have lately taken along.
@@ -157,36 +157,4 @@ async fn write(
         true => Ok(()),
         false => transactions.apply(&changes, &tables, None).await,
     }
-}
-
-/// Gives up the open transaction. The next attempt finds the requests, and passes over those tables.
-async fn replace(transactions: &mut Transactions, web: &Web, doubt: Doubt) -> Result<Error> {
-    let members = Vec::from_iter(doubt.members.iter().map(|&member| &web.members[member]));
-    let names = Vec::from_iter(members.iter().map(|member| &*member.source.table)).join(",");
-    let problem = format!(
-        "cannot repeat a foreign key's action on {names}: {}",
-        doubt.why
-    );
-    if members.iter().any(|member| !member.can_be_copied) {
-        return Ok(Error::stop(problem).help(format!(
-            "`rowtide recopy SOURCE SINK --tables {names}` makes the sink right again"
-        )));
-    }
-    if let Some(remedy) = doubt.remedy {
-        let mut copies = lock(&transactions.tenure.setbacks.vain_copies);
-        let copies = copies.entry(names).or_default();
-        let came_meanwhile = doubt.committed_ms < web.since_ms;
-        *copies = if came_meanwhile { *copies + 1 } else { 0 };
-        if *copies >= MOST_VAIN_COPIES {
-            let problem = format!("{problem}, and it acts too often for copies to keep up");
-            return Ok(Error::stop(problem).help(remedy));
-        }
-    }
-    let request = |member: &&Member| Request::Replace {
-        table: member.source.clone(),
-        reason: format!("a foreign key has acted on it, and {}", doubt.why),
-    };
-    let requests = Vec::from_iter(members.iter().map(request));
-    transactions.give_up_for(&requests).await?;
-    Ok(Error::look_again(problem))
 }

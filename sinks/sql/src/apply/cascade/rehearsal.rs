@@ -12,6 +12,7 @@ use rowtide_model::{Arena, Result};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::cause::Cause;
+use super::doubt::Doubt;
 use super::logbook::Logbook;
 use super::lookup::{Found, Probe, Wants};
 use super::rows::{Fate, Rows, cells_of, value_of};
@@ -29,42 +30,6 @@ pub struct Rehearsed {
     pub sequels: Vec<u8>,
     pub wants: Wants,
     pub doubt: Option<Doubt>,
-}
-
-/// Only a copy can make these members right.
-#[derive(Clone)]
-pub struct Doubt {
-    pub members: Vec<usize>,
-    pub why: String,
-    /// Set if the reason lasts until a person acts.
-    pub remedy: Option<&'static str>,
-    pub committed_ms: i64,
-}
-
-impl Doubt {
-    fn new(members: impl IntoIterator<Item = usize>, why: String) -> Self {
-        let mut members = Vec::from_iter(members);
-        members.sort_unstable();
-        members.dedup();
-        Self {
-            members,
-            why,
-            remedy: None,
-            committed_ms: 0,
-        }
-    }
-
-    /// For a member and all that can depend on it.
-    fn from_here_on(web: &Web, member: usize, why: String) -> Self {
-        let own = web.members[member].bound.as_ref().map(|_| member);
-        let reached = [Effect::Deletes, Effect::SetsAny].map(|it| web.reached_from(member, it));
-        Self::new(reached.concat().into_iter().chain(own), why)
-    }
-
-    pub fn unreadable(web: &Web, member: usize) -> Self {
-        let name = &web.members[member].source;
-        Self::from_here_on(web, member, format!("a row of {name} cannot be read back"))
-    }
 }
 
 enum Halt {
@@ -145,14 +110,11 @@ struct Rehearsal<'a> {
 }
 
 impl<'a> Rehearsal<'a> {
-    /// Says whether it has the rows.
-    fn want(&mut self, probe: Probe, value: &[u8]) -> bool {
-        let is_covered = self.found.covers(probe, value);
-        if !is_covered {
+    fn want(&mut self, probe: Probe, value: &[u8]) {
+        if !self.found.covers(probe, value) {
             let values = self.wants.rows.entry(probe).or_default();
             values.insert(value.into());
         }
-        is_covered
     }
 
     /// Follows a logged change. Says `false` if a cause has made it already, as when a row that is
@@ -245,11 +207,27 @@ impl<'a> Rehearsal<'a> {
             let Some(link) = self.admit(&cause)? else {
                 continue;
             };
-            self.want(Probe::Link(link), cause.sought);
-            for place in self.rows.take(link, cause.sought) {
-                if !self.rows.has(place, link, cause.sought) {
-                    continue;
-                }
+            let mut places = Vec::new();
+            for value in self
+                .other_spellings(link, &cause)?
+                .into_iter()
+                .chain([cause.sought])
+            {
+                self.want(Probe::Link(link), value);
+                self.rows.take(link, value, &mut places);
+            }
+            if let Some(name) = web.links[link].derived.as_ref()
+                && cause.new.is_some()
+                && !places.is_empty()
+            {
+                let why = format!("the source has computed column {name} anew");
+                let remedy = Some("leave the column out with column.exclude.list");
+                return Err(Halt::Doubt(Doubt {
+                    remedy,
+                    ..Doubt::for_link(web, link, false, why)
+                }));
+            }
+            for place in places {
                 let held = &mut self.rows.all[place];
                 let before = held.cells;
                 if held.cause.replace(number) != Some(number) {
@@ -320,14 +298,13 @@ impl<'a> Rehearsal<'a> {
     /// For a link whose rows cannot be found. That is no harm if all that it reaches await a copy.
     fn pass_over(&self, index: usize, deletes: bool) -> Result<(), Halt> {
         let (web, child) = (self.web, self.web.links[index].child);
-        let beyond = web.beyond(index, deletes).iter().copied();
         if web.members[child].bound.is_some() {
             let (why, remedy) = web.blindness(index);
-            let doubt = Doubt::new(beyond.chain([child]), why);
+            let doubt = Doubt::for_link(web, index, deletes, why);
             let remedy = Some(remedy);
             return Err(Halt::Doubt(Doubt { remedy, ..doubt }));
         }
-        self.doubt_for_copy_of(child, beyond)
+        self.doubt_for_copy_of(child, web.beyond(index, deletes).iter().copied())
     }
 
     fn doubt_for_copy_of(
@@ -343,8 +320,8 @@ impl<'a> Rehearsal<'a> {
         Err(Halt::Doubt(Doubt::new(lost, why)))
     }
 
-    /// The cause's link, if its rows are those with exactly the value sought. `None` if it is moot.
-    fn admit(&mut self, cause: &Cause<'a>) -> Result<Option<usize>, Halt> {
+    /// The cause's link, if its rows can be found. `None` if it is moot.
+    fn admit(&self, cause: &Cause<'a>) -> Result<Option<usize>, Halt> {
         let (web, deletes) = (self.web, cause.new.is_none());
         let member = &web.members[cause.member];
         let Some(index) = cause.link else {
@@ -367,41 +344,46 @@ impl<'a> Rehearsal<'a> {
             let lost = web.beyond(index, deletes).iter().copied();
             self.doubt_for_copy_of(cause.member, lost.chain(moves.then_some(cause.member)))?;
         }
-        if !link.texts.is_empty() {
-            self.rule_out_rivals(index, cause)?;
-        }
+
         Ok(Some(index))
     }
 
-    fn rule_out_rivals(&mut self, index: usize, cause: &Cause<'a>) -> Result<(), Halt> {
+    /// The values besides the one sought that the source has taken for it.
+    fn other_spellings(&mut self, index: usize, cause: &Cause<'a>) -> Result<Vec<&'a [u8]>, Halt> {
         let (dialect, link) = (self.dialect, &self.web.links[index]);
+        if link.texts.is_empty() {
+            return Ok(Vec::new());
+        }
         let speller = Speller { dialect, link };
         cause.new.into_iter().for_each(|new| speller.note(new));
-        match speller.is_beyond_doubt(cause.sought) {
-            Some(true) => return Ok(()),
-            Some(false) => {}
-            None => {
-                self.wants.surveys.insert(index);
-                return Ok(());
-            }
+        let is_beyond_doubt = speller.is_beyond_doubt(cause.sought);
+        if is_beyond_doubt != Some(false) {
+            self.wants
+                .surveys
+                .extend(is_beyond_doubt.is_none().then_some(index));
+            return Ok(Vec::new());
         }
-        // Whether one of these is a stray, the target can tell once it has them.
         let (unsorted, written) = self.written.entry(index).or_default();
         unsorted.drain(..).for_each(|it| written.add(speller, it));
-        if written.has_rival(speller, cause.sought) {
-            return Err(Halt::Cut);
-        }
+        // Whether one that we cannot judge is a stray at all, the target can tell once it has it.
+        let mut spellings = written.of(speller, cause.sought).ok_or(Halt::Cut)?;
         match self.found.strays.get(&index) {
-            Some(Some(strays)) if !strays.has_rival(speller, cause.sought) => {}
-            Some(_) => {
-                let name = &link.key.name;
-                let why = format!("a row may spell the text of {name} otherwise than its parent");
-                let beyond = self.web.beyond(index, cause.new.is_none()).iter().copied();
-                return Err(Halt::Doubt(Doubt::new(beyond.chain([link.child]), why)));
-            }
             None => drop(self.wants.strays.insert(index)),
+            Some(strays) => {
+                let strays = strays.as_ref().and_then(|it| it.of(speller, cause.sought));
+                spellings.extend(strays.ok_or_else(|| {
+                    let name = &link.key.name;
+                    let why =
+                        format!("a row may spell the text of {name} otherwise than its parent");
+                    Halt::Doubt(Doubt::for_link(self.web, index, cause.new.is_none(), why))
+                })?);
+            }
         }
-        Ok(())
+        // A row that has the new value already would be found for ever.
+        spellings.retain(|it| Some(*it) != cause.new);
+        Ok(Vec::from_iter(
+            spellings.iter().map(|it| &*self.arena.alloc_slice_copy(it)),
+        ))
     }
 }
 

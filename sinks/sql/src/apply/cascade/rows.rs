@@ -126,12 +126,15 @@ impl<'a> Rows<'a> {
         listed.copied().filter(move |&it| self.has(it, link, value))
     }
 
-    /// The rows that have had `value`, for a cause that leaves it to none of them.
-    pub fn take(&mut self, link: usize, value: &'a [u8]) -> Vec<usize> {
-        self.by_link.remove(&(link, value)).unwrap_or_default()
+    /// Adds the living rows that have `value`, each once, for a cause that leaves it to none of them.
+    pub fn take(&mut self, link: usize, value: &'a [u8], places: &mut Vec<usize>) {
+        let mut listed = self.by_link.remove(&(link, value)).unwrap_or_default();
+        listed.sort_unstable();
+        listed.dedup();
+        places.extend(listed.into_iter().filter(|&it| self.has(it, link, value)));
     }
 
-    pub fn has(&self, place: usize, link: usize, value: &[u8]) -> bool {
+    fn has(&self, place: usize, link: usize, value: &[u8]) -> bool {
         let (held, columns) = (&self.all[place], &self.web.links[link].columns);
         held.fate == Fate::Lives && cells_of(held.cells, columns, self.arena) == value
     }

@@ -1,12 +1,13 @@
 //! The source compares text under a collation, so a row with `ABC` may be a child of `abc`.
 //!
-//! We match exactly, and make sure that this misses nothing. While a column and the value sought
-//! are printable ASCII in one letter case, no other spelling is possible. Otherwise we look for
-//! *strays*: values that no parent has in that very spelling. One that might equal the value sought
-//! is its *rival*.
+//! Rows are found by their exact values, so we must know every spelling of the one sought. While it
+//! and the column are printable ASCII in one letter case, there is no other. Otherwise we look for
+//! *strays*: values that no parent has in that very spelling. In ASCII we can tell whether the source
+//! takes one for the value sought. Beyond it we can often tell that it does not, and else we give up.
 
 use std::sync::atomic::Ordering::Relaxed;
 
+use rowtide_model::cascade::Collation;
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::web::Link;
@@ -19,6 +20,9 @@ const EXOTIC: u8 = 4;
 pub const SURVEYED: u8 = 8;
 /// Each kind with its characters, as they stand between the brackets of a pattern.
 pub const KINDS: [(u8, &str); 3] = [(LOWER, "a-z"), (UPPER, "A-Z"), (EXOTIC, "^!-~")];
+
+/// How many values one is compared with, one by one.
+const MOST_COMPARISONS: usize = 4096;
 
 fn kinds(text: &[u8]) -> u8 {
     let kind = |byte: &u8| match byte {
@@ -79,26 +83,40 @@ impl Speller<'_> {
     /// What all spellings of it have in common. `None` if it has a character that we cannot judge.
     fn folded(&self, value: &[u8]) -> Option<Vec<u8>> {
         let mut folded = Vec::with_capacity(value.len());
-        for (part, is_text) in self.parts(value) {
+        for ((part, is_text), collation) in self.parts(value).zip(&self.link.key.collations) {
             if !is_text {
                 folded.extend_from_slice(part);
                 continue;
             }
-            part.iter().all(is_plain).then_some(())?;
-            folded.extend(part.trim_ascii_end().iter().map(u8::to_ascii_lowercase));
+            (collation.is_some_and(|it| !it.ignores_case) || part.iter().all(is_plain))
+                .then_some(())?;
+            folded.extend(unpadded(part).iter().map(u8::to_ascii_lowercase));
             folded.push(0);
         }
         Some(folded)
     }
 
-    fn are_rivals(&self, one: &[u8], other: &[u8]) -> bool {
-        let mut pairs = self.parts(one).zip(self.parts(other));
-        one != other
-            && pairs.all(|((one, is_text), (other, _))| match is_text {
-                true => may_be_equal(one, other),
-                false => one == other,
-            })
+    /// Whether the source takes them for equal. `None` if we cannot tell.
+    fn are_equal(&self, one: &[u8], other: &[u8]) -> Option<bool> {
+        let mut so_far = Some(true);
+        let pairs = self.parts(one).zip(self.parts(other));
+        for (((one, is_text), (other, _)), collation) in pairs.zip(&self.link.key.collations) {
+            match is_text.then(|| are_equal(one, other, *collation)) {
+                Some(None) => so_far = None,
+                Some(Some(true)) => {}
+                None if one == other => {}
+                _ => return Some(false),
+            }
+        }
+        so_far
     }
+}
+
+fn unpadded(text: &[u8]) -> &[u8] {
+    &text[..text
+        .iter()
+        .rposition(|byte| *byte != b' ')
+        .map_or(0, |last| last + 1)]
 }
 
 /// In a cell, a backslash may begin the escape of a character that a collation ignores.
@@ -106,21 +124,31 @@ fn is_plain(byte: &u8) -> bool {
     matches!(byte, b' '..=b'~') && *byte != b'\\'
 }
 
-/// Whether some collation might take them for equal. Any other character may stand for several
-/// plain ones or none, so only the plain ones at either end can tell them apart.
-fn may_be_equal(one: &[u8], other: &[u8]) -> bool {
+/// A character that is not plain may stand for several plain ones or none, so then only the plain
+/// ones at either end can tell two texts apart.
+fn are_equal(one: &[u8], other: &[u8], collation: Option<Collation>) -> Option<bool> {
     fn differ<'t>(pairs: impl Iterator<Item = (&'t u8, &'t u8)>) -> bool {
         let mut plain = pairs.take_while(|(one, other)| is_plain(one) && is_plain(other));
         plain.any(|(one, other)| !one.eq_ignore_ascii_case(other))
     }
-    let (one, other) = (one.trim_ascii_end(), other.trim_ascii_end());
-    if one.iter().chain(other).all(is_plain) {
-        return one.eq_ignore_ascii_case(other);
+    let (one, other) = match collation {
+        _ if one == other => return Some(true),
+        Some(collation) if !collation.ignores_trailing_spaces => (one, other),
+        _ => (unpadded(one), unpadded(other)),
+    };
+    let is_judged = one.iter().chain(other).all(is_plain);
+    let differs = match is_judged {
+        true => !one.eq_ignore_ascii_case(other),
+        false => differ(one.iter().zip(other)) || differ(one.iter().rev().zip(other.iter().rev())),
+    };
+    match collation {
+        Some(collation) if !collation.ignores_case => Some(one == other),
+        Some(_) if is_judged || one == other => Some(!differs),
+        _ => differs.then_some(false),
     }
-    !differ(one.iter().zip(other)) && !differ(one.iter().rev().zip(other.iter().rev()))
 }
 
-/// Values of one link, among which to look for a rival.
+/// Values of one link, among which to look for other spellings.
 #[derive(Default)]
 pub struct Spellings {
     plain: FxHashMap<Vec<u8>, Vec<Box<[u8]>>>,
@@ -139,34 +167,66 @@ impl Spellings {
         }
     }
 
-    pub fn has_rival(&self, speller: Speller<'_>, value: &[u8]) -> bool {
-        let has_one = |alike: &Vec<Box<[u8]>>| alike.iter().any(|it| speller.are_rivals(it, value));
-        self.exotic.iter().any(|it| speller.are_rivals(it, value))
-            || match speller.folded(value) {
-                Some(folded) => self.plain.get(&folded).is_some_and(has_one),
-                None => self.plain.values().any(has_one),
+    /// The other spellings of `value` among them. `None` if we cannot tell.
+    pub fn of(&self, speller: Speller<'_>, value: &[u8]) -> Option<Vec<&[u8]>> {
+        let folded = speller.folded(value);
+        let alike = folded.as_ref().and_then(|folded| self.plain.get(folded));
+        let all = folded
+            .is_none()
+            .then(|| self.plain.values())
+            .unwrap_or_default();
+        if self.exotic.len() + all.len() > MOST_COMPARISONS {
+            return None;
+        }
+        let mut spellings = Vec::new();
+        for known in all.chain(alike).flatten().chain(&self.exotic) {
+            if **known != *value && speller.are_equal(known, value)? {
+                spellings.push(&**known);
             }
+        }
+        Some(spellings)
     }
 }
 
 #[cfg(test)]
 mod tests {
-    use super::may_be_equal;
+    use super::*;
 
     #[test]
-    fn my2_texts_differ_only_if_no_collation_would_confuse_them() {
+    fn my2_texts_are_judged_only_where_the_collation_leaves_no_doubt() {
+        let collation = |ignores_case, ignores_trailing_spaces| {
+            Some(Collation {
+                ignores_case,
+                ignores_trailing_spaces,
+            })
+        };
+        let collations = [
+            collation(true, true),
+            collation(true, false),
+            collation(false, true),
+            None,
+        ];
         for (one, other, expected) in [
-            ("abc", "ABC  ", true),
-            ("abc", "abcd", false),
-            ("café", "CAFE", true),
-            ("straße", "strasse", true),
-            ("a\u{200b}b", "ab", true),
-            ("🍣", "🍺", true),
-            ("café", "cola", false),
-            ("émile", "emily", false),
+            ("abc", "ABC", "yyn?"),
+            ("abc", "abc  ", "yny?"),
+            ("abc", "abcd", "nnnn"),
+            ("café", "CAFE", "??n?"),
+            ("straße", "strasse", "??n?"),
+            ("a\u{200b}b", "ab", "??n?"),
+            ("🍣", "🍺", "??n?"),
+            ("café", "cola", "nnnn"),
+            ("émile", "emily", "nnnn"),
         ] {
-            let found = may_be_equal(one.as_bytes(), other.as_bytes());
-            assert_eq!(found, expected, "{one} and {other}");
+            let judge = |collation| match are_equal(one.as_bytes(), other.as_bytes(), collation) {
+                Some(true) => 'y',
+                Some(false) => 'n',
+                None => '?',
+            };
+            assert_eq!(
+                String::from_iter(collations.map(judge)),
+                expected,
+                "{one} and {other}"
+            );
         }
     }
 }

@@ -3,7 +3,7 @@
 use std::sync::atomic::AtomicU8;
 use std::sync::{Arc, OnceLock};
 
-use rowtide_model::cascade::{Cascade, Effect, onward};
+use rowtide_model::cascade::{Cascade, Collation, Effect, onward};
 use rowtide_model::design::Reaction;
 use rowtide_model::sink::{Stage, Target};
 use rowtide_model::{Field, Name, TableName, Type};
@@ -57,6 +57,8 @@ pub struct Link {
     pub parent_columns: Vec<usize>,
     /// The places in `columns` that hold text, which the source compares under a collation.
     pub texts: Vec<usize>,
+    /// A column that the source computes from those, and the target does not.
+    pub derived: Option<Name>,
     /// The kinds of [`spelling`](super::spelling) that those columns may hold.
     pub spellings: AtomicU8,
     /// The members that it may reach through others, when it sets and when it deletes.
@@ -140,9 +142,12 @@ impl Link {
             let suits = columns.iter().zip(&theirs).all(shares_cells);
             (suits && theirs.iter().all(|&it| parent.comes_back_alike(it))).then_some(theirs)
         };
+        let is_written = |name: &Name| member.columns_named(std::slice::from_ref(name)).is_some();
         let is_text = |place: &usize| {
             let (column, field) = (columns[*place], &member.fields[columns[*place]]);
+            let is_exact = |it: Collation| !it.ignores_case && !it.ignores_trailing_spaces;
             matches!(member.holds(column), Some(Holds::Text { .. }))
+                && !key.collations[*place].is_some_and(is_exact)
                 && field.as_ref().is_some_and(|it| it.schema.ty == Type::Text)
         };
         Self {
@@ -152,6 +157,7 @@ impl Link {
             parent_columns: (parent.and_then(|it| passes_on(&members[it]))).unwrap_or_default(),
             texts: (0..columns.len()).filter(is_text).collect(),
             columns,
+            derived: key.derived.iter().find(|name| is_written(name)).cloned(),
             spellings: AtomicU8::new(0),
             beyond: Default::default(),
         }
