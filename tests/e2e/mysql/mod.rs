@@ -2,6 +2,9 @@
 
 mod binlog;
 mod binlog_reading;
+mod check;
+mod into_postgres;
+mod like;
 mod parts;
 mod pipelines;
 

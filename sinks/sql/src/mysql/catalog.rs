@@ -9,7 +9,7 @@ use rowtide_client_mysql::design::words::same;
 use rowtide_client_mysql::{Connection, describe, number, quote_ident};
 use rowtide_model::{Name, Result};
 
-use super::types::SqlType;
+use super::types::{SqlType, tells_wide_labels};
 
 const NO_SUCH_TABLE: u16 = 1146;
 
@@ -64,7 +64,7 @@ impl Catalog {
     /// MySQL shows a label's characters of four bytes as question marks.
     async fn restore_labels(&mut self, connection: &mut Connection) -> Result<()> {
         let is_doubtful = |column: &Definition| column.ty.labels().contains('?');
-        if !self.columns.iter().any(is_doubtful) {
+        if !self.columns.iter().any(is_doubtful) || !tells_wide_labels(connection.server()) {
             return Ok(());
         }
         let [database] = connection.row("SELECT DATABASE()").await?;

@@ -72,10 +72,10 @@ pub fn encode(
         (Value::Int(0), _) if wire == wire::YEAR => out.extend_from_slice(b"0000"),
         (Value::Float32(number), _) if !wire.is_empty() => {
             let is_it = |stored: f64| stored as f32 == number;
-            double(unrounded(number.into(), wire, is_it)?, out)?;
+            unrounded(number.into(), wire, is_it, out)?;
         }
         (Value::Float64(number), _) if !wire.is_empty() => {
-            double(unrounded(number, wire, |stored| stored == number)?, out)?;
+            unrounded(number, wire, |stored| stored == number, out)?;
         }
         (Value::Bytes(bytes), _) => {
             out.extend_from_slice(b"_binary");
@@ -101,9 +101,14 @@ fn double(number: f64, out: &mut Vec<u8>) -> Result<(), Misfit> {
     write!(out, "{number:e}").map_err(|_| NOT_FINITE)
 }
 
-/// What to write so that a `float(m,d)` stores `number`, which `is_it` recognises. The server's
+/// Writes what makes a `float(m,d)` store `number`, which `is_it` recognises. The server's
 /// rounding, which this repeats, may move a number by its last bit even if it came from there.
-fn unrounded(number: f64, wire: &str, is_it: impl Fn(f64) -> bool) -> Result<f64, Misfit> {
+fn unrounded(
+    number: f64,
+    wire: &str,
+    is_it: impl Fn(f64) -> bool,
+    out: &mut Vec<u8>,
+) -> Result<(), Misfit> {
     let mut counts = wire.chars().skip(1).map(|count| count as i32);
     let [digits, scale] = [(); 2].map(|()| counts.next().unwrap_or(0));
     let unit = 10f64.powi(scale);
@@ -116,8 +121,17 @@ fn unrounded(number: f64, wire: &str, is_it: impl Fn(f64) -> bool) -> Result<f64
         most.copysign(number),
     ];
     let is_stored = |it: &f64| rounded(*it).abs() <= most && is_it(rounded(*it));
-    let found = nearby.into_iter().find(is_stored);
-    found.ok_or(Misfit("that it would round"))
+    match nearby.into_iter().find(is_stored) {
+        Some(found) if found == number => double(number, out),
+        Some(found) => write!(out, "{found:E}").map_err(|_| NOT_FINITE),
+        None => Err(Misfit("that it would round")),
+    }
+}
+
+/// Whether the cell of a `float(m,d)` is another number than it is to store, so that it must not be
+/// rounded twice. The capital letter says so.
+pub fn is_nudged(cell: &[u8]) -> bool {
+    cell.contains(&b'E')
 }
 
 fn vector(items: &[Value<'_>], out: &mut Vec<u8>) -> Result<(), Misfit> {
@@ -206,7 +220,7 @@ mod tests {
             (Float64(f64::NAN), "double", None),
             (Float64(1.5), "double(7,2)", Some("1.5e0")),
             (Float64(1.555), "double(7,2)", None),
-            (Float32(1e8), "float(10,2)", Some("9.999999999e7")),
+            (Float32(1e8), "float(10,2)", Some("9.999999999E7")),
             (Verbatim("2024-00-15"), "date", Some("'2024-00-15'")),
             (Verbatim("0044-03-15 BC"), "date", None),
             (Verbatim("-838:59:59"), "time", Some("'-838:59:59'")),

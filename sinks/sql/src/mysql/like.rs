@@ -16,7 +16,7 @@ use rowtide_model::{Name, Result};
 use super::catalog::{Catalog, Definition};
 use super::draft::{Draft, is_called};
 use super::session::MysqlSession;
-use super::types::{SqlType, exact_collation};
+use super::types::{SqlType, exact_collation, tells_wide_labels};
 use crate::dialect::{ColumnPlan, ColumnWish, TablePlan};
 
 const UNKNOWN_COLLATION: u16 = 1273;
@@ -85,13 +85,10 @@ impl MysqlSession {
             "inet4" => since((10, 10, 0)),
             "inet6" => server.is_mariadb,
             "vector" => !server.is_mariadb && server.version >= (9, 0, 0) || since((11, 7, 0)),
-            // MariaDB would store a question mark for such a character.
-            "enum" | "set"
-                if server.is_mariadb && ty.arguments.chars().any(|it| it.len_utf8() == 4) =>
-            {
-                false
+            "enum" | "set" => {
+                let is_wide = ty.arguments.chars().any(|it| it.len_utf8() == 4);
+                !ty.arguments.contains(r"\0") && (!is_wide || tells_wide_labels(server))
             }
-            "enum" | "set" => !ty.arguments.contains(r"\0"),
             "decimal" => server.is_mariadb || ty.argument(1) <= 30,
             _ => true,
         };

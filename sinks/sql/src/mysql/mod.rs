@@ -20,10 +20,11 @@ use std::sync::Arc;
 
 use rowtide_client_mysql::{Address, quote_ident, quote_literal};
 use rowtide_model::design::{Fitting, FittingKind, Reaction};
-use rowtide_model::{Name, Result, Value, async_trait};
+use rowtide_model::{Arena, Name, Result, Value, async_trait};
 
 use self::session::MysqlSession;
 use self::types::SqlType;
+use crate::dialect::standard::value_shown;
 use crate::dialect::{Column, ColumnType, Dialect, Form, Holds, Layout, Misfit, Session, Traits};
 
 /// Stands for a cell in a statement. No name has this character, while one may have a `?`.
@@ -130,6 +131,9 @@ impl Dialect for Mysql {
                 bytes(&name),
                 bytes(&format!("CAST({parameter} AS JSON)"))
             ),
+            Holds::Float32 | Holds::Float64 if !column.wire.is_empty() => {
+                format!("{name} + 0e0 <=> {}", read::as_rounded(parameter, column))
+            }
             Holds::List(_) => format!("CAST({name} AS BINARY) <=> {parameter}"),
             _ if column.loose => format!("{} <=> {}", bytes(&name), bytes(parameter)),
             _ => format!("{name} <=> {parameter}"),
@@ -146,6 +150,21 @@ impl Dialect for Mysql {
 
     fn shown(&self, name: &str, column: &Column) -> String {
         read::shown(name, column)
+    }
+
+    /// A vector is written as its bytes.
+    fn read_back(
+        &self,
+        shown: &str,
+        column: &Column,
+        arena: &Arena,
+        out: &mut Vec<u8>,
+    ) -> Result<(), Misfit> {
+        let holds = match &column.ty.holds {
+            Holds::List(_) => &Holds::Bytes { most: None },
+            holds => holds,
+        };
+        encode::encode(value_shown(shown, holds, arena)?, holds, &column.wire, out)
     }
 
     /// Without its quotes.

@@ -10,7 +10,7 @@ use rowtide_client_mysql::{number, quote_ident};
 use rowtide_model::{Error, Result};
 
 use super::blanks::is_about_a_blank;
-use super::encode::wire;
+use super::encode::{is_nudged, wire};
 use super::session::MysqlSession;
 use super::types::SqlType;
 use super::{PLACEHOLDER, list};
@@ -49,7 +49,8 @@ impl MysqlSession {
         let joins = batch.keyed
             && !batch.find.is_empty()
             && batch.action != Action::Continue
-            && batch.rows.len() > 1;
+            && batch.rows.len() > 1
+            && !has_nudged_cell(batch);
         if joins && batch.columns(&batch.find).all(is_unicode) {
             self.together(batch, join(batch, self.server().is_mariadb), lenient)
                 .await
@@ -190,6 +191,14 @@ impl MysqlSession {
     pub async fn refuse_warnings(&mut self) -> Result<()> {
         refuse_serious(self.connection.warnings().await?)
     }
+}
+
+/// MariaDB takes the values of a joined UPDATE through a table of its own, and rounds them there too.
+fn has_nudged_cell(batch: &Batch<'_>) -> bool {
+    let is_rounded = |index: &usize| batch.table.columns[*index].wire.starts_with(wire::ROUNDED);
+    let rounded = Vec::from_iter(batch.set.iter().copied().filter(is_rounded));
+    let mut cells = batch.rows.iter().flat_map(|pair| pair.set.cells(&rounded));
+    cells.any(|cell| cell.bytes().is_some_and(is_nudged))
 }
 
 fn refuse_serious(warnings: Vec<Error>) -> Result<()> {

@@ -22,6 +22,11 @@ pub fn exact_collation(server: Server) -> &'static str {
     }
 }
 
+/// Whether the server has a way to tell a label with characters of four bytes, such as an emoji.
+pub fn tells_wide_labels(server: Server) -> bool {
+    !server.is_mariadb && server.version >= (9, 0, 0)
+}
+
 /// A type as the server shows it, such as `int(11) unsigned`.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct SqlType {

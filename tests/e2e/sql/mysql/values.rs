@@ -296,12 +296,6 @@ fn rt7_a_value_that_mysql_cannot_hold_stops_until_its_column_is_text() {
             "[123456789012345678901234567890]",
             "a number that it would round",
         ),
-        (
-            Mysql8,
-            "jsonb",
-            "[9.204938554384977]",
-            "a number that it would round",
-        ),
         (Mysql9, "float8", "NaN", "no place for"),
         (Mysql9, "date", "infinity", "no place for"),
         (
@@ -328,16 +322,11 @@ fn rt7_a_value_that_mysql_cannot_hold_stops_until_its_column_is_text() {
 
 #[test]
 fn the_doubles_that_we_let_into_json_come_back_the_same() {
-    for (flavor, number) in [
-        (Mysql9, "random()::text"),
-        (Mysql8, "round(random()::numeric, 15)::text"),
-    ] {
+    for flavor in [Mysql9, Mysql8] {
         let pair = Pair::new(
             flavor,
-            &format!(
-                "SELECT setseed(0.5); CREATE TABLE t (id int PRIMARY KEY, j jsonb);
-                 INSERT INTO t SELECT i, {number}::jsonb FROM generate_series(1, 2000) i"
-            ),
+            "SELECT setseed(0.5); CREATE TABLE t (id int PRIMARY KEY, j jsonb);
+             INSERT INTO t SELECT i, random()::text::jsonb FROM generate_series(1, 2000) i",
         );
         pair.sync();
         let expected = pair
