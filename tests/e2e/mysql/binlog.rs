@@ -284,7 +284,10 @@ fn my6_compressed_events_and_statements_of_every_kind_are_read() {
         );
         db.try_sql("INSERT INTO plain VALUES (2), (1)").unwrap_err();
         let expected = ["INSERT INTO", "DELETE FROM INSERT IGNORE", "INSERT INTO"];
-        assert_eq!(log.since(start), expected);
+        let items = log.items(Start::At(start));
+        assert_eq!(lines(&items), expected);
+        let failures = Vec::from_iter(statements(&items).map(|it| it.failed));
+        assert_eq!(failures, [false, false, false, true]);
 
         let start = log.end();
         db.sql("SET GLOBAL local_infile = 1");
@@ -390,7 +393,12 @@ fn my9_reading_starts_after_a_set_with_holes_tags_or_domains() {
             assert!(transactions(&items).eq(expected), "{had:?}: {items:?}");
         }
 
-        db.sql("FLUSH BINARY LOGS");
+        // A dump that skips to the very end follows into a file that is newer than itself.
+        let mut follower = log.follow(Start::After(executed()));
+        follower.until(log.end());
+        db.sql("FLUSH BINARY LOGS; INSERT INTO t VALUES (7)");
+        assert_eq!(lines(&follower.until(log.end())), ["+t7"]);
+        drop(follower);
         let last = log.ask(binlog::files).pop().unwrap().name;
         wait_until("the purge", || {
             db.sql(&format!("PURGE BINARY LOGS TO '{last}'"));
@@ -439,5 +447,30 @@ fn my21_dumps_coexist_outlast_a_stall_and_end_when_dropped() {
         last.until(end);
         server.kill();
         assert!(last.failure().is_transient());
+    }
+}
+
+#[test]
+fn my8_a_reset_is_noticed_by_a_dump_whose_file_keeps_its_name() {
+    for (flavor, then) in [
+        (
+            Flavor::Mysql9,
+            "RESET BINARY LOGS AND GTIDS; INSERT INTO t VALUES (1); FLUSH BINARY LOGS",
+        ),
+        (Flavor::Mysql8, "RESET MASTER; INSERT INTO t VALUES (1)"),
+        (
+            Flavor::Mariadb,
+            "RESET MASTER; INSERT INTO t VALUES (1); FLUSH BINARY LOGS",
+        ),
+    ] {
+        let (_server, db) = alone(server(flavor), TABLES);
+        let log = Log::of(&db);
+        let end = log.end();
+        assert_eq!(end.file, 1);
+        let mut follower = log.follow(Start::At(end));
+        follower.until(end);
+        db.sql(then);
+        let error = follower.failure();
+        assert_eq!(error.code(), Some(GAP), "{flavor:?}: {error}");
     }
 }

@@ -1,7 +1,7 @@
 //! Reads a real server's binlog with the library alone, and shows each transaction as a line.
 
 use std::sync::LazyLock;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use rowtide_client_mysql::{Address, Connection};
 use rowtide_kit::{MysqlDatabase, PATIENCE};
@@ -77,8 +77,9 @@ impl Follower {
 
     /// The items before the error too.
     pub fn try_until(&mut self, end: Coordinates) -> (Vec<Item>, Option<Error>) {
-        let mut items = Vec::new();
+        let (mut items, started) = (Vec::new(), Instant::now());
         while places(&items).last().is_none_or(|&at| at < end) {
+            assert!(started.elapsed() < PATIENCE, "gave up waiting for {end}");
             match self.batch() {
                 Ok(batch) => items.extend(batch),
                 Err(error) => return (items, Some(error)),

@@ -13,7 +13,7 @@ use crate::event::query::{Meaning, Query};
 use crate::event::rows::{Layout, Tables};
 use crate::event::{Event, Format, Header, code, compressed};
 use crate::xa::Xid;
-use crate::{Coordinates, Item, Options, Transaction, damaged, gap};
+use crate::{Coordinates, File, Item, Options, Transaction, damaged, gap};
 
 pub(crate) enum Purpose {
     /// Holds each group's items up to so many bytes.
@@ -68,8 +68,10 @@ pub(crate) struct Assembler {
     file: Option<u32>,
     /// Where reading really starts, if the dump had to start before that.
     skip_to: Option<Coordinates>,
-    /// Files in which the server may not leave out transactions, since offsets would be lost.
-    pub overlong_files: Vec<u32>,
+    /// The server's files as of the dump's start, if they are known.
+    pub files: Vec<File>,
+    /// Whether the file has ended with the event that names the next.
+    has_rotated: bool,
     /// How many bytes of a compressed transaction's events are still to come.
     inflating: u64,
     open: Option<Open>,
@@ -85,7 +87,8 @@ impl Assembler {
             format: Format::default(),
             file: None,
             skip_to,
-            overlong_files: Vec::new(),
+            files: Vec::new(),
+            has_rotated: false,
             inflating: 0,
             open: None,
         }
@@ -153,9 +156,8 @@ impl Assembler {
                 self.begin(header, Opening::read(&event)?)?;
                 Ok(Step::Nothing)
             }
-            code::GTID_LIST
-                if header.is_artificial() && self.overlong_files.contains(&before.file) =>
-            {
+            // It says where the server has skipped to, in 32 bits and with no heartbeats on the way.
+            code::GTID_LIST if header.is_artificial() && self.size() > Some(u32::MAX.into()) => {
                 Err(gap("MariaDB cannot resume by GTID in a file of over 4 GiB"))
             }
             code::HEARTBEAT
@@ -168,6 +170,12 @@ impl Assembler {
             | code::TRANSACTION_PAYLOAD => Ok(self.pass()),
             _ => self.in_group(&event),
         }
+    }
+
+    /// The size of the present file, if the server had it when the dump started.
+    fn size(&self) -> Option<u64> {
+        let mut files = self.files.iter();
+        Some(files.find(|file| file.number == self.cursor.at.file)?.size)
     }
 
     fn pass(&self) -> Step {
@@ -183,13 +191,18 @@ impl Assembler {
         if self.open.take().is_some() && !header.is_artificial() {
             return Err(damaged("a file ends inside a transaction"));
         }
+        self.has_rotated |= !header.is_artificial();
         Ok(Step::Nothing)
     }
 
     fn describe(&mut self, event: &Event, entry: Coordinates) -> Result<Step> {
         let number = self.cursor.at.file;
-        if self.file >= Some(number) || self.open.is_some() {
-            return Err(gap("the log was reset"));
+        // A restart would have ended the dump, so a file that is newer than the dump is announced
+        // by the one before it, unless that one was taken away.
+        let is_announced = std::mem::take(&mut self.has_rotated) || self.file.is_none();
+        let is_new = !self.files.is_empty() && self.size().is_none();
+        if self.file >= Some(number) || self.open.is_some() || (is_new && !is_announced) {
+            return Err(gap("it was reset"));
         }
         if let Some(start) = self.skip_to.filter(|start| start.file != number) {
             return Err(gap(format!("no event starts at {start}")));

@@ -75,6 +75,8 @@ pub struct Statement {
     pub sql_mode: u64,
     pub client_collation: Option<u16>,
     pub explicit_timestamp_defaults: Option<bool>,
+    /// Whether it ended with an error.
+    pub failed: bool,
 }
 
 /// The text may hold row values and passwords.

@@ -6,7 +6,7 @@
 
 use std::convert::Infallible;
 
-use rowtide_client_mysql::Address;
+use rowtide_client_mysql::{Address, Connection};
 use rowtide_model::{Error, Result};
 use tokio::task::JoinHandle;
 
@@ -14,9 +14,10 @@ use crate::assembler::{Assembler, Group, Purpose, Step};
 use crate::dump::{Dump, FIRST_OFFSET};
 use crate::outbox::{self, BATCH_BYTES, Inbox, Outbox};
 use crate::xa::{Prepared, Search, Xid};
-use crate::{Coordinates, Item, Options, Start, gap};
+use crate::{Coordinates, Item, Options, Start, end, gap, identity};
 
 const HELD_BYTES: usize = 8 << 20;
+const HEARTBEATS_PER_LOOK: u32 = 10;
 
 /// Reads in a task of its own. Dropping it ends the dump.
 pub struct Binlog {
@@ -72,8 +73,7 @@ impl<'a> Reader<'a> {
         let dump = Dump::open(&address, &start, Some(&options.server), options.timeout).await?;
         let purpose = Purpose::Follow(HELD_BYTES);
         let mut assembler = Assembler::new(options.clone(), purpose, dump.skip_to);
-        let overlong = dump.files.iter().filter(|file| file.size > u32::MAX.into());
-        assembler.overlong_files = overlong.map(|file| file.number).collect();
+        assembler.files = dump.files.clone();
         let mut reader = Self {
             address,
             options,
@@ -86,7 +86,7 @@ impl<'a> Reader<'a> {
     }
 
     async fn follow(&mut self) -> Result<Infallible> {
-        let mut unflushed = 0;
+        let (mut unflushed, mut idle) = (0, 0);
         loop {
             let event = match self.dump.try_next() {
                 Some(event) => event?,
@@ -109,10 +109,39 @@ impl<'a> Reader<'a> {
                         self.outbox.put(item).await;
                     }
                 }
-                Step::Idle => self.outbox.put(Item::Idle(self.assembler.at())).await,
+                Step::Idle => {
+                    self.outbox.put(Item::Idle(self.assembler.at())).await;
+                    idle = (idle + 1) % HEARTBEATS_PER_LOOK;
+                    if idle == 0 {
+                        Box::pin(self.look_for_reset()).await?;
+                    }
+                }
                 Step::Item(item) => self.outbox.put(item).await,
-                Step::Group(group) => self.deliver(group).await?,
+                Step::Group(group) => {
+                    idle = 0;
+                    self.deliver(group).await?;
+                }
             }
+        }
+    }
+
+    /// A reset starts the log again with file 1. A dump that stands in a file of that name does
+    /// not notice, and gets heartbeats until the new file has outgrown the old.
+    async fn look_for_reset(&mut self) -> Result<()> {
+        let at = self.assembler.at();
+        if at.file != 1 {
+            return Ok(());
+        }
+        self.outbox.flush(false).await;
+        let asking = async {
+            let mut connection = Connection::open(&self.address).await?;
+            let is_ours = identity(&mut connection).await? == self.options.server;
+            Ok::<_, Error>(is_ours && end(&mut connection).await? < at)
+        };
+        match tokio::time::timeout(self.options.timeout, asking).await {
+            Ok(Ok(true)) => Err(gap(format!("the binlog was reset, and no longer has {at}"))),
+            // A server that is short of connections need not end a sound dump.
+            _ => Ok(()),
         }
     }
 

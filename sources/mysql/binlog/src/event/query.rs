@@ -28,6 +28,7 @@ pub(crate) struct Query<'a> {
     variables: Input<'a>,
     database: &'a [u8],
     sql: Cow<'a, [u8]>,
+    failed: bool,
 }
 
 impl<'a> Query<'a> {
@@ -36,8 +37,7 @@ impl<'a> Query<'a> {
         // The thread and the duration.
         input.take(8)?;
         let database = input.byte()?;
-        // The error code.
-        input.take(2)?;
+        let failed = input.number(2)? != 0;
         let variables = input.number(2)?;
         if event.header.code == code::EXECUTE_LOAD_QUERY {
             input.take(13)?;
@@ -54,6 +54,7 @@ impl<'a> Query<'a> {
             variables,
             database,
             sql,
+            failed,
         })
     }
 
@@ -82,6 +83,7 @@ impl<'a> Query<'a> {
             sql_mode: 0,
             client_collation: None,
             explicit_timestamp_defaults: None,
+            failed: self.failed,
         };
         let mut input = self.variables;
         while let Ok(variable) = input.byte() {

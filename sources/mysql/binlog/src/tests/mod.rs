@@ -127,7 +127,11 @@ fn my19_mariadb_may_not_skip_by_gtid_where_offsets_wrap() {
     let idle = Item::Idle(Coordinates { file, offset });
     assert_eq!(log.read().unwrap().pop(), Some(idle));
     let mut assembler = Assembler::new(options(), Purpose::Search, None);
-    assembler.overlong_files.push(file);
+    assembler.files.push(File {
+        name: String::new(),
+        number: file,
+        size: WRAP + 1000,
+    });
     assert_eq!(steps(&log, assembler).err().unwrap().code(), Some(GAP));
 }
 
