@@ -11,10 +11,6 @@ pub fn parse(shown: &str) -> Option<DataType> {
         "set" => return labels(rest).map(DataType::Set),
         _ => {}
     }
-    // MariaDB marks so the times in a format whose length the binlog does not give.
-    if rest.contains("mariadb-5.3") && rest.starts_with('(') {
-        return None;
-    }
     let numbers = rest.strip_prefix('(').and_then(|it| it.split_once(')'));
     let numbers = numbers.map_or("", |(numbers, _)| numbers);
     let (first, second) = numbers.split_once(',').unwrap_or((numbers, "0"));
@@ -100,12 +96,7 @@ mod tests {
 
     #[test]
     fn types_whose_rows_cannot_be_read_are_refused() {
-        for shown in [
-            "enum('a',x'ff')",
-            "year(2)",
-            "time(3) /* mariadb-5.3 */",
-            "xmltype",
-        ] {
+        for shown in ["enum('a',x'ff')", "year(2)", "xmltype"] {
             assert_eq!(parse(shown), None, "{shown}");
         }
     }

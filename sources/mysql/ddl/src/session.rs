@@ -59,6 +59,13 @@ impl Session {
         self.sql_mode >> mode as u32 & 1 == 1
     }
 
+    /// Whether `SHOW CREATE TABLE` leaves out options, as it does in the modes that imitate other
+    /// databases, up to `ANSI`.
+    pub fn hides_options(&self) -> bool {
+        const IMITATIONS: u64 = (1 << 19) - (1 << 8);
+        self.sql_mode & IMITATIONS != 0
+    }
+
     /// For the bits that MySQL uses otherwise, or not at all.
     pub fn mariadb_has(&self, mode: Mode) -> bool {
         self.dialect.is_mariadb && self.has(mode)

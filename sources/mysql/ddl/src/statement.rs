@@ -28,6 +28,25 @@ pub enum Reach {
 }
 
 impl Statement {
+    /// What it means if its event has an error code. The server logs a statement that failed only if
+    /// it has had an effect all the same.
+    pub fn failed(mut self) -> Self {
+        self.action = match self.action {
+            // The table that it was to replace is gone.
+            Action::Create {
+                table,
+                if_absent: false,
+                ..
+            } => Action::Drop(vec![table]),
+            Action::Alter(table, _) => Action::Alter(table, vec![Clause::Unreadable]),
+            Action::Rename(pairs) => {
+                Action::AnyDdl(pairs.into_iter().flatten().map(|it| it.database).collect())
+            }
+            other => other,
+        };
+        self
+    }
+
     pub fn reach(&self, database: &str) -> Reach {
         let database = self.session.dialect.fold(database);
         let ours = |tables: Vec<&TableRef>| {

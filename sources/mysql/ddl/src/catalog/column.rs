@@ -29,6 +29,10 @@ pub fn declare(declared: &Declared, charsets: &Charsets, session: &Session) -> O
     if !has_charset(&column.ty) {
         return Some(column);
     }
+    // MySQL may then make it larger than was said.
+    if charsets.converted.is_some() && matches!(column.ty, DataType::Text(_)) {
+        return None;
+    }
     let own = declared.charset.as_ref().unwrap_or(&charsets.default);
     let charset = match &charsets.converted {
         Some(converted) if **own != *"binary" => converted,

@@ -11,8 +11,6 @@ use rowtide_client_mysql::definition::{Column, Definition, Versioning, is_transa
 use rowtide_model::Name;
 
 use super::column::{Charsets, convert, declare};
-use super::filling::{Filling, filling, refilling};
-use super::values::Copying;
 use super::{note_former_name, same_name};
 use crate::charset::width;
 use crate::session::{Mode, Session};
@@ -41,10 +39,10 @@ pub struct Redefinition<'a> {
 }
 
 /// A column of the new definition.
-struct Slot<'a> {
-    column: Column,
-    was: Option<&'a Column>,
-    declared: Option<&'a Declared>,
+pub struct Slot<'a> {
+    pub column: Column,
+    pub was: Option<&'a Column>,
+    pub declared: Option<&'a Declared>,
 }
 
 enum Fate<'a> {
@@ -95,11 +93,11 @@ impl<'a> Redefinition<'a> {
         })
     }
 
-    fn is_new(&self) -> bool {
+    pub fn is_new(&self) -> bool {
         self.old.columns.is_empty()
     }
 
-    fn was_numbered(&self, column: &Column) -> bool {
+    pub fn was_numbered(&self, column: &Column) -> bool {
         self.old.auto_increment.as_ref() == Some(&column.name)
     }
 
@@ -347,77 +345,6 @@ impl<'a> Redefinition<'a> {
             slots[place].column.nullable = false;
         }
         Some(key)
-    }
-
-    /// Sets `older_rows`. Says why values may have changed, and whether those of the key may.
-    fn judge_values(
-        &self,
-        slots: &mut [Slot],
-        key: &[usize],
-        transactional: bool,
-    ) -> (Option<String>, bool) {
-        if self.is_new() {
-            return (None, false);
-        }
-        let ignores = (self.clauses.iter()).any(|clause| matches!(clause, Clause::Ignore));
-        let can_undo = transactional && self.old.transactional;
-        let copying = Copying {
-            session: self.session,
-            is_strict: !ignores
-                && (self.session.has(Mode::StrictAllTables)
-                    || (can_undo && self.session.has(Mode::StrictTransTables))),
-            has_formulas: slots.iter().any(|slot| slot.column.generated),
-        };
-        let other_defaults =
-            BTreeSet::from_iter(self.clauses.iter().filter_map(|clause| match clause {
-                Clause::ChangeDefault(name) => Some(name.to_lowercase()),
-                _ => None,
-            }));
-        let (mut reason, mut in_key) = (None, false);
-        for (
-            place,
-            Slot {
-                column,
-                was,
-                declared,
-            },
-        ) in slots.iter_mut().enumerate()
-        {
-            let name = column.name.clone();
-            column.older_rows = None;
-            match (*was, *declared) {
-                (Some(was), _)
-                    if copying.keeps_values(was, self.was_numbered(was), column, *declared) =>
-                {
-                    let Some(constant) = &was.older_rows else {
-                        continue;
-                    };
-                    column.older_rows = refilling(constant, column);
-                    if column.older_rows.is_some() {
-                        continue;
-                    }
-                }
-                (None, Some(declared)) if !other_defaults.contains(&name.to_lowercase()) => {
-                    match filling(declared, column) {
-                        Filling::Null => continue,
-                        Filling::Constant(constant) => {
-                            column.older_rows = Some(constant);
-                            continue;
-                        }
-                        Filling::Unknown => {}
-                    }
-                }
-                _ => {}
-            }
-            in_key |= key.contains(&place);
-            reason.get_or_insert_with(|| match was {
-                Some(_) => format!("a change to its column {name} may have changed values"),
-                None => format!("its new column {name} has values that the binlog does not hold"),
-            });
-        }
-        let key_is_generated = key.iter().any(|&place| slots[place].column.generated);
-        let in_key = in_key || (reason.is_some() && key_is_generated);
-        (reason, in_key)
     }
 }
 

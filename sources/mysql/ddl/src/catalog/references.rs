@@ -1,4 +1,7 @@
 //! Foreign keys: the names that the server makes up for them, and how they follow their parents.
+//!
+//! A key that cannot work, as `foreign_key_checks = 0` allows, is followed as if it could. Servers
+//! treat those each in their own way.
 
 use std::collections::BTreeMap;
 
@@ -35,6 +38,14 @@ impl Edit<'_> {
             (had_it || may_lack || !old.transactional).then_some(())?;
             keys.retain(|key| !same_name(&key.name, name));
         }
+        // Without `foreign_key_checks`, MariaDB lets a foreign key go with the index that it needs.
+        if self.dialect().is_mariadb
+            && !keys.is_empty()
+            && !old.key.is_empty()
+            && new.key.is_empty()
+        {
+            return None;
+        }
         let renames = column_renames(clauses);
         for key in &mut keys {
             rename_all(&mut key.columns, &renames);
@@ -68,6 +79,15 @@ impl Edit<'_> {
                 }
             };
             (keys.len() < MOST_FOREIGN_KEYS && !has(&keys, &name)).then_some(())?;
+            // Servers differ on whether such a key means the old names of its parent's columns or the new.
+            let is_renamed = |name: &Name| {
+                renames
+                    .get(&name.to_lowercase())
+                    .is_some_and(|new| !same_name(name, new))
+            };
+            if reference.parent == *table && reference.parent_columns.iter().any(is_renamed) {
+                return None;
+            }
             keys.push(self.foreign_key(name, reference, table, new)?);
         }
         keys.sort_by(|a, b| a.name.cmp(&b.name));

@@ -3,24 +3,113 @@
 //! A wrong "unchanged" leaves a sink with wrong rows for good, and a wrong "changed" costs a copy.
 //! So only the cases listed here count as unchanged.
 
+use std::collections::{BTreeMap, BTreeSet};
+
 use rowtide_client_mysql::definition::{Column, DataType};
 
+use super::filling::{Filling, filling, refilling};
+use super::redefine::{Redefinition, Slot};
 use crate::charset::{capacity, width};
 use crate::session::{Mode, Session};
-use crate::statement::Declared;
+use crate::statement::{Clause, Declared};
+
+impl Redefinition<'_> {
+    /// Sets `older_rows`. Says why values may have changed, and whether those of the key may.
+    pub fn judge_values(
+        &self,
+        slots: &mut [Slot],
+        key: &[usize],
+        transactional: bool,
+    ) -> (Option<String>, bool) {
+        if self.is_new() {
+            return (None, false);
+        }
+        let ignores = (self.clauses.iter()).any(|clause| matches!(clause, Clause::Ignore));
+        let can_undo = transactional && self.old.transactional;
+        let copying = Copying {
+            session: self.session,
+            is_strict: !ignores
+                && (self.session.has(Mode::StrictAllTables)
+                    || (can_undo && self.session.has(Mode::StrictTransTables))),
+            has_formulas: slots.iter().any(|slot| slot.column.generated),
+        };
+        let other_defaults =
+            BTreeSet::from_iter(self.clauses.iter().filter_map(|clause| match clause {
+                Clause::ChangeDefault(name) => Some(name.to_lowercase()),
+                _ => None,
+            }));
+        let (mut reason, mut in_key) = (None, false);
+        for (
+            place,
+            Slot {
+                column,
+                was,
+                declared,
+            },
+        ) in slots.iter_mut().enumerate()
+        {
+            let name = column.name.clone();
+            column.older_rows = None;
+            match (*was, *declared) {
+                (Some(was), _)
+                    if copying.keeps_values(was, self.was_numbered(was), column, *declared) =>
+                {
+                    let Some(constant) = &was.older_rows else {
+                        continue;
+                    };
+                    column.older_rows = refilling(constant, column);
+                    if column.older_rows.is_some() {
+                        continue;
+                    }
+                }
+                (None, Some(declared)) if !other_defaults.contains(&name.to_lowercase()) => {
+                    match filling(declared, column) {
+                        Filling::Null => continue,
+                        Filling::Constant(constant) => {
+                            column.older_rows = Some(constant);
+                            continue;
+                        }
+                        Filling::Unknown => {}
+                    }
+                }
+                _ => {}
+            }
+            in_key |= key.contains(&place);
+            reason.get_or_insert_with(|| match was {
+                Some(_) => format!("a change to its column {name} may have changed values"),
+                None => format!("its new column {name} has values that the binlog does not hold"),
+            });
+        }
+        if copying.has_formulas && self.passes_a_name_on(slots) {
+            reason.get_or_insert("a generated column may now be made of another column".into());
+        }
+        let key_is_generated = key.iter().any(|&place| slots[place].column.generated);
+        let in_key = in_key || (reason.is_some() && key_is_generated);
+        (reason, in_key)
+    }
+
+    /// Whether a column now has the name that another had.
+    fn passes_a_name_on(&self, slots: &[Slot]) -> bool {
+        let old = self.old.columns.iter();
+        let ids = BTreeMap::from_iter(old.map(|it| (it.name.to_lowercase(), it.id)));
+        slots.iter().any(|Slot { column, .. }| {
+            (ids.get(&column.name.to_lowercase())).is_some_and(|&id| id != column.id)
+        })
+    }
+}
 
 /// How a statement treats the values that it copies.
-pub struct Copying<'a> {
-    pub session: &'a Session,
+struct Copying<'a> {
+    session: &'a Session,
     /// Whether a value that does not fit would have failed the statement.
-    pub is_strict: bool,
+    is_strict: bool,
     /// Whether the table has generated columns, which may read how another column is written.
-    pub has_formulas: bool,
+    has_formulas: bool,
 }
 
 impl Copying<'_> {
     /// `declared` is `None` for a column that only `CONVERT TO` or a key has changed.
-    pub fn keeps_values(
+    fn keeps_values(
         &self,
         old: &Column,
         was_numbered: bool,

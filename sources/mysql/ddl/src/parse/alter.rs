@@ -9,8 +9,6 @@ const HARMLESS: &[&str] = &[
     "ENABLE KEYS",
     "FORCE",
     "REMOVE PARTITIONING",
-    "SECONDARY_LOAD",
-    "SECONDARY_UNLOAD",
     "UPGRADE PARTITIONING",
     "WITH VALIDATION",
     "WITHOUT VALIDATION",
@@ -24,6 +22,8 @@ const HARMLESS_TO_THE_END: &[&str] = &[
     "COALESCE PARTITION",
     "OPTIMIZE PARTITION",
     "REBUILD PARTITION",
+    "SECONDARY_LOAD",
+    "SECONDARY_UNLOAD",
 ];
 
 /// Clauses that take rows out or bring others in, and run to the statement's end.

@@ -30,6 +30,10 @@ impl Cursor<'_> {
             let conditional = self.eat("IF NOT EXISTS") || if_absent;
             // To MySQL this names the index alone.
             let index = self.name().filter(|_| self.is_mariadb());
+            // Given both, MariaDB takes one or the other, by how it alters the table.
+            if name.is_some() && index.is_some() && name != index {
+                return None;
+            }
             let columns = self.bracketed(Self::key_part)?;
             let reference = Reference {
                 conditional,

@@ -16,7 +16,7 @@ pub struct Cursor<'a> {
     lexer: Lexer<'a>,
     pub session: Session,
     pub database: &'a str,
-    /// Whether the names of types may mean something else than usual.
+    /// Whether a column may be something other than its declaration seems to say.
     pub doubts_types: bool,
     /// Whether the server may have written the statement, as `SHOW CREATE TABLE` would.
     pub is_shown: bool,
@@ -25,13 +25,16 @@ pub struct Cursor<'a> {
 impl<'a> Cursor<'a> {
     pub fn new(logged: &Logged<'a>, session: Session) -> Self {
         let mut lexer = Lexer::new(logged.sql, session);
+        let is_shown = logged.sql.starts_with("CREATE ") && logged.sql.contains(" (\n  ");
         Self {
             token: lexer.next(),
             lexer,
             session,
             database: logged.database,
-            doubts_types: session.mariadb_has(Mode::Oracle) || session.mariadb_has(Mode::Maxdb),
-            is_shown: logged.sql.starts_with("CREATE ") && logged.sql.contains(" (\n  "),
+            doubts_types: session.mariadb_has(Mode::Oracle)
+                || session.mariadb_has(Mode::Maxdb)
+                || (is_shown && session.hides_options()),
+            is_shown,
         }
     }
 
