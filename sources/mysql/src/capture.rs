@@ -71,13 +71,18 @@ impl Feed {
             let learning = values::learn_client_charset(&mut connection, collation);
             self.server.in_time(learning).await?;
         }
-        let logged = Logged {
+        let text = Logged {
             sql: &values::statement_text(&logged.sql, collation),
             database: &logged.database,
             sql_mode: logged.sql_mode,
             explicit_timestamp_defaults: logged.explicit_timestamp_defaults,
         };
-        Ok(rowtide_mysql_ddl::parse(&logged, self.dialect))
+        let statement = rowtide_mysql_ddl::parse(&text, self.dialect);
+        Ok(if logged.failed {
+            statement.failed()
+        } else {
+            statement
+        })
     }
 
     /// Must come before a decoder is made for the table.

@@ -23,6 +23,7 @@ mod source;
 mod standing;
 mod stream;
 mod survey;
+mod visibility;
 
 pub use config::Config;
 pub use source::MysqlSource;

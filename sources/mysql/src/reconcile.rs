@@ -6,7 +6,6 @@
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
-use std::time::{Duration, Instant};
 
 use rowtide_client_mysql::definition::Definition;
 use rowtide_client_mysql::{Connection, describe};
@@ -16,47 +15,13 @@ use rowtide_mysql_ddl::{Tracked, agree};
 use crate::capture::{Capture, Feed};
 use crate::check::unreadable;
 use crate::lookout::Lookout;
+use crate::visibility::{Visibility, settle};
 
 /// How much log is read twice, rather than wait for the stream to get there.
 const NEAR_BYTES: u64 = 64 << 20;
-const LONGEST_SETTLING: Duration = Duration::from_secs(1);
 
 pub(crate) fn is_near(from: Position, to: Position) -> bool {
     to.log.saturating_sub(from.log) <= NEAR_BYTES
-}
-
-/// Waits until all that is in the binlog now is also visible, and says whether it got so far.
-///
-/// MySQL logs a transaction before it commits it. In between, the transaction owns its GTID, or
-/// counts as an anonymous one. On a busy server without GTIDs that count may never be seen at 0.
-pub(crate) async fn settle(feed: &Feed, connection: &mut Connection) -> Result<bool> {
-    if feed.dialect.is_mariadb {
-        return Ok(true);
-    }
-    let deadline = Instant::now() + LONGEST_SETTLING;
-    let (mut awaited, mut anonymous) = (None::<Vec<String>>, true);
-    loop {
-        let [owned] = connection.row("SELECT @@GLOBAL.gtid_owned").await?;
-        let owned = Vec::from_iter(owned.split([':', ',']).filter(|it| it.contains('#')));
-        let awaited =
-            awaited.get_or_insert_with(|| owned.iter().map(|it| it.to_string()).collect());
-        awaited.retain(|gtid| owned.contains(&gtid.as_str()));
-        if anonymous {
-            let sql = "SHOW GLOBAL STATUS LIKE 'Ongoing\\_anonymous\\_transaction\\_count'";
-            anonymous = connection
-                .texts(sql)
-                .await?
-                .iter()
-                .any(|[_, count]| count != "0");
-        }
-        if awaited.is_empty() && !anonymous {
-            return Ok(true);
-        }
-        if Instant::now() >= deadline {
-            return Ok(false);
-        }
-        tokio::time::sleep(Duration::from_millis(1)).await;
-    }
 }
 
 /// What the server says of the tables that are not as tracked; `None` if it has no such table.
@@ -104,7 +69,9 @@ pub(crate) async fn reconcile(
             return Ok(Differences::new());
         }
         // DDL that the stream has met may not have been visible yet.
-        settle(feed, connection).await?;
+        if settle(feed, connection).await? == Visibility::Held {
+            return Ok(Differences::new());
+        }
         differences(feed, connection, only, &tracked).await
     };
     let found = feed.server.in_time(looking).await?;

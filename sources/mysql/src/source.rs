@@ -20,10 +20,10 @@ use crate::log::MysqlLog;
 use crate::lookout::Lookout;
 use crate::news::Told;
 use crate::position::{Anchor, Anchors, Lineage};
-use crate::reconcile::settle;
 use crate::resume::{explain, find_place, gap, is_gap};
 use crate::server::{Server, logs_cascades};
 use crate::standing::standing;
+use crate::visibility::{Visibility, settle};
 use crate::{Config, check};
 
 /// How often the first look at the tables may be spoilt by DDL.
@@ -153,7 +153,7 @@ impl MysqlSource {
         for _ in 0..LOOKS {
             let lagging = binlog::executed(connection).await?;
             let at = binlog::end(connection).await?;
-            let is_settled = settle(feed, connection).await?;
+            let is_settled = settle(feed, connection).await? == Visibility::Settled;
             let settled = binlog::executed(connection).await?;
             let described = describe(connection, &feed.database, None).await?;
             let (position, end) = (feed.lineage.position(at), feed.end(connection).await?);

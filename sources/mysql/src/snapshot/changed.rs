@@ -130,6 +130,10 @@ fn add_keys(keys: &mut Keys, subject: &Subject, rows: &Rows, is_mariadb: bool) -
     )
     .ok()?;
     let (arena, mut data, mut count) = (Arena::new(), rows.data(), 0);
+    if data.is_empty() {
+        return None;
+    }
+
     while !data.is_empty() {
         let Some(change) = Change::read(&decoder, rows, &mut data, &arena).ok()? else {
             continue;

@@ -11,10 +11,13 @@ mod views;
 use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
+use std::time::Duration;
 
 use rowtide_client_mysql::{Connection, number, quote_ident};
 use rowtide_model::source::{Layout, Part, PartReader, Plan, Rows, Snapshot, View};
-use rowtide_model::{Envelope, Finding, Name, Result, TableName, Value, async_trait, lock, now_ms};
+use rowtide_model::{
+    Envelope, Error, Finding, Name, Result, TableName, Value, async_trait, lock, now_ms,
+};
 use tokio::sync::Mutex;
 
 use self::changed::Keys;
@@ -27,9 +30,16 @@ use crate::reconcile::{is_near, reconcile};
 /// The table, a column or the key is gone, DDL has it locked, or it was rebuilt after the view.
 const ALTERED: [u16; 5] = [1054, 1146, 1176, 1205, 1412];
 
+const FIRST_PAUSE: Duration = Duration::from_millis(250);
+const LONGEST_PAUSE: Duration = Duration::from_secs(30);
+
+fn is_altered(error: &Error) -> bool {
+    number(error).is_some_and(|it| ALTERED.contains(&it))
+}
+
 fn unless_altered<T>(outcome: Result<T>) -> Result<Option<T>> {
     match outcome {
-        Err(error) if number(&error).is_some_and(|it| ALTERED.contains(&it)) => Ok(None),
+        Err(error) if is_altered(&error) => Ok(None),
         outcome => outcome.map(Some),
     }
 }
@@ -39,6 +49,8 @@ pub(crate) struct Snapshots {
     splitter: Splitter,
     /// Whether the last call only had the stream catch up.
     put_off: bool,
+    /// After the last failure to open views.
+    pause: Duration,
 }
 
 struct Wanted<'a> {
@@ -130,10 +142,21 @@ impl Snapshots {
         let parts: u64 = layouts.iter().map(|layout| layout.parts).sum();
         let lanes = capture.demand.copy_lanes.min(parts as usize).max(1);
         let subjects = Vec::from_iter(wanted.iter().map(|it| &it.subject));
-        let Some(views) = unless_altered(Views::open(capture, connection, &subjects, lanes).await)?
-        else {
-            return Ok(BTreeMap::new());
+        let views = match Views::open(capture, connection, &subjects, lanes).await {
+            Err(error) if is_altered(&error) => {
+                // Each wait for a lock holds the application up, so they become rare.
+                self.pause = (2 * self.pause).clamp(FIRST_PAUSE, LONGEST_PAUSE);
+                let (first, pause) = (&subjects[0].name, self.pause);
+                tracing::warn!(
+                    "cannot begin to copy {first} yet: {}; trying again in {pause:?}",
+                    error.message()
+                );
+                tokio::time::sleep(pause).await;
+                return Ok(BTreeMap::new());
+            }
+            views => views?,
         };
+        self.pause = Duration::ZERO;
         if capture.demand.streams {
             lookout.advance(feed, views.latest).await?;
         }

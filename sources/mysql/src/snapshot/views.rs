@@ -6,7 +6,7 @@
 //! MariaDB tells each view's position, and the same goes for the stretch between them.
 //!
 //! That needs no lock. Where it fails, as for a busy keyless table, the views are opened under
-//! `LOCK TABLES .. READ`, which holds up writers to these tables for a moment.
+//! `LOCK TABLES`, which holds up writers to these tables for a moment.
 
 use std::collections::BTreeMap;
 use std::time::{Duration, Instant};
@@ -14,12 +14,11 @@ use std::time::{Duration, Instant};
 use futures_util::future::try_join_all;
 use rowtide_client_mysql::{Connection, number, quote_ident};
 use rowtide_model::{Error, Name, Position, Result};
-use rowtide_mysql_binlog::Coordinates;
 
 use super::changed::{Keys, changed_keys};
 use crate::capture::{Capture, Feed};
 use crate::copy::{Subject, prepare_reader};
-use crate::reconcile::settle;
+use crate::visibility::{Visibility, settle, visible_position};
 
 /// Writers queue behind a lock that we wait for, so we do not wait for long.
 const SESSION: &str =
@@ -27,6 +26,9 @@ const SESSION: &str =
 const OPEN: &str = "START TRANSACTION WITH CONSISTENT SNAPSHOT, READ ONLY; SAVEPOINT untouched";
 /// Releases the tables that a view has read, and keeps the view.
 pub(super) const LET_GO: &str = "ROLLBACK TO SAVEPOINT untouched";
+const LOCK_TIMEOUT: u16 = 1205;
+const HELD: &str =
+    "a transaction is in the binlog and not yet committed, as when it waits for a replica";
 const ACCESS_DENIED: [u16; 2] = [1044, 1142];
 /// For a moment that will do without a lock, if we may not take one.
 const PATIENCE: Duration = Duration::from_secs(20);
@@ -68,7 +70,7 @@ impl Views {
         if views.locked {
             // Without a stream nothing must match, and each query is consistent by itself.
             if capture.demand.streams {
-                if !feed.server.in_time(lock_tables(&mut own, subjects)).await? {
+                if feed.server.in_time(lock_tables(&mut own, subjects)).await? == Lock::Denied {
                     return Err(needs_lock(
                         feed,
                         subjects[0],
@@ -92,7 +94,8 @@ impl Views {
             let Err(obstacle) = feed.server.in_time(attempt).await? else {
                 return Ok(views);
             };
-            may_lock = may_lock && feed.server.in_time(lock_tables(&mut own, subjects)).await?;
+            may_lock = may_lock
+                && feed.server.in_time(lock_tables(&mut own, subjects)).await? == Lock::Taken;
             if may_lock {
                 feed.server.in_time(views.begin()).await?;
                 views.position = feed.end(&mut own).await?;
@@ -121,15 +124,13 @@ impl Views {
         subjects: &[&'a Subject],
     ) -> Result<Result<(), Obstacle<'a>>> {
         let feed = &capture.feed;
-        if feed.dialect.is_mariadb {
-            self.begin().await?;
-            let places = try_join_all(self.connections.iter_mut().map(place_of_view)).await?;
-            let positions = || places.iter().map(|at| feed.lineage.position(*at));
-            self.position = positions().min().unwrap_or_default();
-            self.latest = positions().max().unwrap_or_default();
-        } else {
-            self.position = feed.end(own).await?;
-            if !settle(feed, own).await? {
+        self.position = feed.end(own).await?;
+        match settle(feed, own).await? {
+            Visibility::Settled => self.begin().await?,
+            Visibility::Held => {
+                return Err(Error::transient(HELD).with_code(LOCK_TIMEOUT.to_string()));
+            }
+            Visibility::Anonymous => {
                 let why =
                     "the server is never between commits, and has no GTIDs to tell them apart";
                 return Ok(Err(Obstacle {
@@ -137,7 +138,16 @@ impl Views {
                     why,
                 }));
             }
-            self.begin().await?;
+        }
+        if feed.dialect.is_mariadb {
+            let places = self
+                .connections
+                .iter_mut()
+                .map(|it| visible_position(feed, it));
+            let places = try_join_all(places).await?;
+            self.position = places.iter().copied().min().unwrap_or_default();
+            self.latest = places.iter().copied().max().unwrap_or_default();
+        } else {
             self.latest = feed.end(own).await?;
         }
         let changed = changed_keys(capture, subjects, self.position, self.latest).await?;
@@ -160,39 +170,32 @@ async fn clock(connection: &mut Connection) -> Result<i64> {
         .map_err(|_| Error::stop("the server does not tell its time"))
 }
 
-async fn place_of_view(connection: &mut Connection) -> Result<Coordinates> {
-    let found = connection
-        .texts("SHOW SESSION STATUS LIKE 'Binlog\\_snapshot\\_%'")
-        .await?;
-    let value = |name: &str| {
-        found
-            .iter()
-            .find(|[key, _]| key.ends_with(name))
-            .map(|[_, value]| value)
-    };
-    let place = || {
-        Some(Coordinates {
-            file: value("file")?.rsplit_once('.')?.1.parse().ok()?,
-            offset: value("position")?.parse().ok()?,
-        })
-    };
-    place().ok_or_else(|| {
-        Error::stop("the server does not tell a read view's place in its binlog")
-            .help("check that log_bin is on")
-    })
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Lock {
+    Taken,
+    Denied,
 }
 
-/// Says whether we may.
-async fn lock_tables(connection: &mut Connection, subjects: &[&Subject]) -> Result<bool> {
-    let tables = subjects
-        .iter()
-        .map(|it| format!("{} READ", quote_ident(&it.name.table)));
-    match connection
-        .execute(format!("LOCK TABLES {}", Vec::from_iter(tables).join(", ")))
-        .await
-    {
-        Err(error) if number(&error).is_some_and(|it| ACCESS_DENIED.contains(&it)) => Ok(false),
-        outcome => outcome.map(|_| true),
+/// A READ lock lets overlapping writers go first, for ever. A WRITE lock does not, but holds up
+/// readers too, so it comes second.
+async fn lock_tables(connection: &mut Connection, subjects: &[&Subject]) -> Result<Lock> {
+    let lock = |mode: &str| {
+        let tables = subjects
+            .iter()
+            .map(|it| format!("{} {mode}", quote_ident(&it.name.table)));
+        format!("LOCK TABLES {}", Vec::from_iter(tables).join(", "))
+    };
+    match connection.execute(lock("READ")).await {
+        Err(error) if number(&error).is_some_and(|it| ACCESS_DENIED.contains(&it)) => {
+            Ok(Lock::Denied)
+        }
+        // A read-only replica refuses the second, and that says no more than the first.
+        Err(error) if number(&error) == Some(LOCK_TIMEOUT) => connection
+            .execute(lock("WRITE"))
+            .await
+            .map(|_| Lock::Taken)
+            .map_err(|_| error),
+        outcome => outcome.map(|_| Lock::Taken),
     }
 }
 

@@ -1,7 +1,7 @@
 //! Turns the images of a rows event into changes.
 
 use rowtide_model::source::{self, Absent, Outbox};
-use rowtide_model::{Arena, Context, Envelope, Event, Op, Position, Record, Result, Value};
+use rowtide_model::{Arena, Context, Envelope, Error, Event, Op, Position, Record, Result, Value};
 use rowtide_mysql_binlog::{Kind, Rows};
 use rowtide_mysql_values::Logged;
 
@@ -10,6 +10,7 @@ use super::bound::{Bound, lost};
 /// An ordinal has the item's number above these bits, and the row's in them. So an event that is
 /// not wanted need not be decoded to be counted.
 const ROW_BITS: u32 = 32;
+const LEFT_OUT: &str = "a client's binlog_row_image has left values out of the binlog";
 
 /// Where the change that is being sent comes from.
 #[derive(Default)]
@@ -97,7 +98,11 @@ impl<'a> Change<'a> {
     ) -> Result<Option<Self>> {
         let mut rest = *data;
         let change = Self::of_images(decoder, rows, &mut rest, arena);
+        if rest.len() == data.len() && change.is_ok() {
+            return Err(Error::stop("an event has rows without columns"));
+        }
         *data = &data[data.len() - rest.len()..];
+
         change
     }
 
@@ -189,6 +194,10 @@ pub(super) async fn send(
         return Ok(());
     };
     let mut data = rows.data();
+    // So an insert of nothing but defaults is logged, under binlog_row_image=MINIMAL.
+    if data.is_empty() && bound.envelope.is_some() {
+        out.distrust(&bound.name, lost(LEFT_OUT));
+    }
     while !data.is_empty() && (cascades || bound.envelope.is_some()) {
         arena.reset();
         let change = Change::read(decoder, rows, &mut data, arena);
@@ -207,10 +216,7 @@ pub(super) async fn send(
                     record.origin.unchecked = !rows.checks_foreign_keys;
                     (out as &mut dyn source::Rows).send(&record).await?;
                 }
-                Some(_) => out.distrust(
-                    &bound.name,
-                    lost("a client's binlog_row_image has left values out of the binlog"),
-                ),
+                Some(_) => out.distrust(&bound.name, lost(LEFT_OUT)),
                 None => {}
             }
         }
