@@ -7,5 +7,9 @@ mod into_postgres;
 mod like;
 mod parts;
 mod pipelines;
+mod values;
+mod values_charsets;
+mod values_random;
+mod values_reading;
 
 pub use pipelines::*;

@@ -74,6 +74,8 @@ pub(crate) struct Reader {
     pub mapping: Mapping,
     whole: Whole,
     charset: Charset,
+    /// MariaDB may store a negative zero, but no query shows its sign.
+    hides_sign_of_zero: bool,
 }
 
 impl Reader {
@@ -89,13 +91,19 @@ impl Reader {
                 _ => Whole::Int,
             },
             charset: Charset::Utf8,
+            hides_sign_of_zero: false,
         }
     }
 
     /// One for each column, which takes text in the column's own character set.
-    pub fn all(definition: &Definition, mappings: &[Mapping]) -> Result<Vec<Self>> {
+    pub fn all(
+        definition: &Definition,
+        mappings: &[Mapping],
+        is_mariadb: bool,
+    ) -> Result<Vec<Self>> {
         let reader = |(place, column): (usize, &Column)| {
             let mut reader = Self::new(column, mappings.get(place).copied().unwrap_or_default());
+            reader.hides_sign_of_zero = is_mariadb;
             if let Some(name) = Charset::needed_by(column) {
                 reader.charset = Charset::named(name)
                     .during(|| format!("cannot read column {}", quote_ident(&column.name)))?;
@@ -112,6 +120,14 @@ impl Reader {
             Whole::Bool if matches!(number, 0 | 1) => Ok(Value::Bool(number == 1)),
             Whole::Bool => Err(Fault::NotBoolean),
             Whole::Decimal => Ok(Value::Decimal(decimal::unscaled(number, arena), 0)),
+        }
+    }
+
+    #[inline]
+    pub fn float<F: Default + PartialEq>(&self, number: F) -> F {
+        match self.hides_sign_of_zero && number == F::default() {
+            true => F::default(),
+            false => number,
         }
     }
 

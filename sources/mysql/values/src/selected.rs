@@ -26,7 +26,7 @@ impl Selected {
     /// What a connection must run before it prepares the query.
     pub const SESSION: &str = "SET character_set_results = binary, time_zone = '+00:00'";
 
-    pub fn new(definition: &Definition, mappings: &[Mapping], _is_mariadb: bool) -> Result<Self> {
+    pub fn new(definition: &Definition, mappings: &[Mapping], is_mariadb: bool) -> Result<Self> {
         let expression = |column: &Column| {
             let name = quote_ident(&column.name);
             match column.ty {
@@ -37,7 +37,7 @@ impl Selected {
             }
         };
         Ok(Self {
-            readers: Reader::all(definition, mappings)?,
+            readers: Reader::all(definition, mappings, is_mariadb)?,
             select_list: Vec::from_iter(definition.columns.iter().map(expression)).join(", "),
         })
     }
@@ -71,8 +71,8 @@ fn value<'a>(reader: &'a Reader, sent: &'a Sent, arena: &'a Arena) -> Decoded<Va
         (Sent::NULL, _) => Ok(Value::Null),
         (&Sent::Int(number), _) => whole(number.into()),
         (&Sent::UInt(number), _) => whole(number.into()),
-        (&Sent::Float(number), T::Float) => Ok(Value::Float32(number)),
-        (&Sent::Double(number), T::Double) => Ok(Value::Float64(number)),
+        (&Sent::Float(number), T::Float) => Ok(Value::Float32(reader.float(number))),
+        (&Sent::Double(number), T::Double) => Ok(Value::Float64(reader.float(number))),
         (Sent::Bytes(bytes), ty) => match ty {
             T::Varchar(_) | T::Text(_) | T::Uuid | T::Inet4 | T::Inet6 => reader.text(bytes, arena),
             T::Char(_) => reader.padded(bytes, arena),

@@ -101,6 +101,18 @@ fn my15_a_negative_time_keeps_its_fraction_in_every_format() {
 }
 
 #[test]
+fn my1_a_map_with_other_digits_or_lengths_does_not_fit() {
+    for (ty, fitting, other) in [
+        (DataType::Time(3), "13 03", "13 04"),
+        (DataType::Bit(9), "10 0101", "10 0201"),
+        (DataType::Varchar(9), "0f 0900", "0f 2400"),
+        (DataType::Text(Size::Plain), "fc 02", "fc 03"),
+    ] {
+        assert!(decoder(ty.clone(), fitting).is_ok() && decoder(ty, other).is_err());
+    }
+}
+
+#[test]
 fn my14_the_row_after_a_bad_record_can_be_read() {
     let definition = table([TINY, TINY]);
     let decoder = Logged::new(&definition, &[BOOLEAN; 2], &[1, 1], &[], &[], false).unwrap();

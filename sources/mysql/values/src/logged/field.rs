@@ -30,8 +30,10 @@ impl Field {
                 since => 1900 + since as i64,
             })),
             Encoding::Decimal(packing) => packing.value(bytes, arena),
-            Encoding::Float => Ok(Value::Float32(f32::from_bits(little(bytes) as u32))),
-            Encoding::Double => Ok(Value::Float64(f64::from_bits(little(bytes)))),
+            Encoding::Float => Ok(Value::Float32(
+                reader.float(f32::from_bits(little(bytes) as u32)),
+            )),
+            Encoding::Double => Ok(Value::Float64(reader.float(f64::from_bits(little(bytes))))),
             Encoding::Date => Ok(reader.date(temporal::date(bytes), arena)),
             Encoding::Time(format, digits) => {
                 reader.time(format.time(bytes, digits), digits, arena)

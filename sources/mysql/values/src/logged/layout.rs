@@ -179,6 +179,8 @@ pub(super) fn layout(column: &Column, stored: Stored) -> Option<(Frame, Encoding
         }
         T::Json if is(code::JSON, 4) => (Counted(4), E::Json),
         T::Vector(_) if is(code::VECTOR, 4) => (Counted(4), E::Vector),
+        // MariaDB's.
+        T::Vector(length) if is(code::VARCHAR, length.saturating_mul(4)) => (string, E::Vector),
         T::Geometry(_) if is(code::GEOMETRY, 4) => (Counted(4), E::Bytes),
         _ => return None,
     })

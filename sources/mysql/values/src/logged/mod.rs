@@ -64,7 +64,7 @@ impl Logged {
             Error::stop(format!("the binlog has {logged} columns, and not {count}"))
         })?;
 
-        let readers = Reader::all(definition, mappings)?;
+        let readers = Reader::all(definition, mappings, is_mariadb)?;
         let field = |(place, reader): (usize, Reader)| {
             let column = &definition.columns[place];
             let differs = |what| {
@@ -206,7 +206,7 @@ fn hidden(
     let frame = |place: usize| {
         let is_hash = |name: &[u8]| name.starts_with(b"DB_ROW_HASH_");
         match stored.get(place)?.code {
-            code::TIMESTAMP | code::OLD_TIMESTAMP if place < count + ends => Some(Frame::Fixed(7)),
+            code::TIMESTAMP if place < count + ends => Some(Frame::Fixed(7)),
             code::LONGLONG if place < count + ends => Some(Frame::Fixed(8)),
             code::LONGLONG if is_mariadb && extras[place].name.is_none_or(is_hash) => {
                 Some(Frame::Fixed(8))
