@@ -6,7 +6,7 @@ use bytes::Bytes;
 use futures_util::{StreamExt, stream};
 use mysql_async::consts::StatusFlags;
 use mysql_async::prelude::Queryable;
-use mysql_async::{Conn, DriverError, OptsBuilder, Row, Value};
+use mysql_async::{Conn, DriverError, Row, Value};
 use rowtide_model::{Error, Result};
 
 use crate::errors::{from_driver, from_server, number};
@@ -66,7 +66,7 @@ impl Connection {
     }
 
     async fn log_in(address: &Address, longest_packet: Option<usize>) -> Result<Self> {
-        let plain = OptsBuilder::default()
+        let options = (address.tls.builder()?)
             .ip_or_hostname(&address.host)
             .tcp_port(address.port)
             .user(Some(&address.user))
@@ -76,11 +76,11 @@ impl Connection {
             .max_allowed_packet(longest_packet)
             .tcp_keepalive(Some(KEEPALIVE))
             .client_found_rows(true);
-        let conn = match Conn::new(plain.clone().ssl_opts(address.tls.options()?)).await {
+        let conn = match Conn::new(options.clone()).await {
             Err(mysql_async::Error::Driver(DriverError::NoClientSslFlagFromServer))
                 if address.tls.mode == Mode::Preferred =>
             {
-                Conn::new(plain).await
+                Conn::new(options.ssl_opts(None)).await
             }
             conn => conn,
         };

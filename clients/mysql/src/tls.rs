@@ -1,12 +1,14 @@
 //! TLS, with the modes of the `mysql` client.
 
-use mysql_async::{ClientIdentity, SslOpts};
+use std::sync::Mutex;
+
+use mysql_async::{ClientIdentity, Opts, OptsBuilder, SslOpts};
 use openssl::error::ErrorStack;
 use openssl::pkcs12::Pkcs12;
 use openssl::pkey::PKey;
 use openssl::stack::Stack;
 use openssl::x509::X509;
-use rowtide_model::{Error, Result};
+use rowtide_model::{Error, Result, lock};
 
 /// Each asks for more than the one before.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -28,8 +30,17 @@ pub struct Tls {
 }
 
 impl Tls {
+    /// Options with nothing set but TLS. Their copies share a connector, which takes 15 ms to make.
+    pub fn builder(&self) -> Result<OptsBuilder> {
+        static LATEST: Mutex<Option<Opts>> = Mutex::new(None);
+        let (wanted, mut latest) = (self.options()?, lock(&LATEST));
+        latest.take_if(|latest| latest.ssl_opts() != wanted.as_ref());
+        let latest = latest.get_or_insert_with(|| OptsBuilder::default().ssl_opts(wanted).into());
+        Ok(OptsBuilder::from_opts(latest.clone()))
+    }
+
     /// The files are read for each connection, since they may have been renewed.
-    pub fn options(&self) -> Result<Option<SslOpts>> {
+    fn options(&self) -> Result<Option<SslOpts>> {
         if self.mode == Mode::Disabled {
             return Ok(None);
         }
