@@ -16,6 +16,7 @@ Examples:
   rowtide run postgres://app@localhost/shop                          Try it: print rows and changes
   rowtide run postgres://app@localhost/shop kafka://localhost:9092   Copy, then stream, as Avro
   rowtide run postgres://old/shop postgres://new/shop                Keep a working copy current
+  rowtide run mysql://old/shop postgres://new/shop                   The same, from MySQL
   rowtide run shop.toml                                              Run the pipelines of a file
 
 Exit status: 0 done, 1 failed, 2 wrong usage or settings. ROWTIDE_LOG=debug logs more."
@@ -92,7 +93,7 @@ Example:
 /// The pipelines that a command is about.
 #[derive(Args, Default)]
 pub struct Target {
-    /// A URL such as postgres://app@localhost/shop or kafka://localhost:9092, or a FILE.toml of pipelines
+    /// A URL such as postgres://app@localhost/shop, mysql://app@localhost/shop or kafka://localhost:9092, or a FILE.toml of pipelines
     pub source: String,
     /// A URL such as kafka://localhost:9092, postgres://new/shop, mysql://new/shop or sqlite:shop.db
     pub sink: Option<String>,

@@ -117,7 +117,8 @@ pub fn check_name(name: &str) -> Result<()> {
 
 /// Whether `text` is safe to repeat in an error as a setting's key.
 pub fn is_key(text: &str) -> bool {
-    let allowed = |letter: char| letter.is_alphanumeric() || matches!(letter, '.' | '_' | '-' | '*');
+    let allowed =
+        |letter: char| letter.is_alphanumeric() || matches!(letter, '.' | '_' | '-' | '*');
     !text.is_empty() && text.chars().all(allowed)
 }
 

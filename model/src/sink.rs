@@ -165,7 +165,7 @@ pub struct Target {
     /// The user has accepted a schema or key that is incompatible with the earlier ones.
     pub accept_schema: bool,
     pub stage: Stage,
-    /// Its copy began from no rows, and has not ended.
+    /// Its copy began from no rows, and has parts left.
     pub incomplete: bool,
     /// Of the record that is waiting for it, if one is.
     pub first: Option<Origin>,

@@ -11,7 +11,7 @@ use rowtide_model::{Arena, Entries, Origin, Record, Result, Shape, TableName, lo
 
 use crate::chain::Chain;
 use crate::folder::Custody;
-use crate::ledger::Ledger;
+use crate::ledger::{Ledger, TableId};
 use crate::monitor::{Monitor, Tally};
 use crate::queue::{Queue, Sequel};
 use crate::shape_map::ShapeMap;
@@ -46,6 +46,14 @@ impl Shared {
         // Once the copy has begun, its first rows are in the target, and losing that is a loss again.
         let replacing = copy.is_some_and(|copy| copy.replace && copy.layout.is_none());
         let accept_schema = copy.is_some_and(|copy| copy.accept_schema);
+        let lacks_parts = |(id, _): (TableId, _)| {
+            let layout = copy.and_then(|copy| copy.layout.as_ref());
+            layout.is_none_or(|layout| ledger.copied(id).len() < layout.parts)
+        };
+        let incomplete = copy.is_some_and(|copy| copy.incomplete)
+            && table
+                .and_then(|table| ledger.table(&table.name))
+                .is_some_and(lacks_parts);
         let stage = match copy {
             Some(copy) if copy.fresh => Stage::Awaiting,
             Some(_) => Stage::Refreshing,
@@ -58,7 +66,7 @@ impl Shared {
             replacing,
             accept_schema,
             stage,
-            incomplete: copy.is_some_and(|copy| copy.incomplete),
+            incomplete,
             first: None,
         }
     }

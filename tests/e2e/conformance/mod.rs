@@ -1,5 +1,6 @@
 //! The connectors' entries in the conformance suite.
 
+mod binlog;
 mod kafka;
 mod kafka_source;
 mod mysql;
@@ -21,6 +22,9 @@ use self::sqlite::Sqlite;
 use crate::BINARY;
 
 suite!(kafka_to_postgres: Topics => PostgresSink, BINARY, no_copies, [stalls, fences]);
+suite!(mariadb_to_printing: binlog::Mariadb => Printing, BINARY, [adds_columns, locks]);
+suite!(mysql8_to_postgres: binlog::Mysql8 => PostgresSink, BINARY, [adds_columns, stalls, fences]);
+suite!(mysql9_to_kafka: binlog::Mysql9 => Kafka<true>, BINARY, [adds_columns, fences]);
 suite!(postgres_to_kafka: Postgres => Kafka<true>, BINARY, [acknowledges, adds_columns, stalls, fences]);
 suite!(postgres_to_kafka_at_least_once: Postgres => Kafka<false>, BINARY, [acknowledges, adds_columns, stalls, fences]);
 suite!(postgres_to_mysql: Postgres => Mysql, BINARY, [acknowledges, adds_columns, stalls, fences]);

@@ -2,11 +2,26 @@
 
 mod binlog;
 mod binlog_reading;
+mod cascades;
 mod check;
+mod commands;
+mod copying;
+mod failover;
+mod formats;
+mod history;
 mod into_postgres;
 mod like;
+mod login;
+mod mariadb;
 mod parts;
 mod pipelines;
+mod positions;
+mod random_ddl;
+mod sinks;
+mod swaps;
+mod tables;
+mod times;
+mod transactions;
 mod values;
 mod values_charsets;
 mod values_random;

@@ -2,7 +2,7 @@
 
 use rowtide_kit::servers::{Flavor, Mysql, MysqlOptions};
 use rowtide_kit::{Broker, Database, Event, Exit, MysqlDatabase, Registry, Rowtide, Running};
-use rowtide_kit::{Topic, fold};
+use rowtide_kit::{Probe, Topic, fold, sorted};
 use serde_json::Value;
 
 use crate::{BINARY, rowtide};
@@ -38,6 +38,8 @@ pub fn alone(options: MysqlOptions, statements: &str) -> (Mysql, MysqlDatabase) 
 pub fn command(verb: &str, source: &str, sink: &str) -> Rowtide {
     rowtide()
         .args([verb, source, sink])
+        // No test needs the public authorities, and parsing them takes longer than a short run.
+        .env("SSL_CERT_FILE", "/dev/null")
         .set("table.poll.interval.ms", 200)
         .set("heartbeat.interval.ms", 200)
 }
@@ -96,8 +98,50 @@ pub fn await_mirrored(running: &mut Running, db: &MysqlDatabase, table: &str) ->
     events.iter().map(Event::op).collect()
 }
 
+/// The topic's inserts, updates and deletes, each as its operation and its latest row.
+#[track_caller]
+pub fn changes(db: &MysqlDatabase, table: &str) -> Vec<String> {
+    let show = |event: &Event| match event.op() {
+        "c" | "u" => Some(format!("{} {}", event.op(), event.after())),
+        "d" => Some(format!("d {}", event.key)),
+        _ => None,
+    };
+    topic(db, table).events().iter().filter_map(show).collect()
+}
+
+/// Starts a pipeline, and waits until every table is copied.
+#[track_caller]
+pub fn streaming(run: &Rowtide) -> (Probe, Running) {
+    let probe = Probe::default();
+    let mut running = probe.spawn(run);
+    probe.wait_for_phase(&mut running, "streaming");
+    (probe, running)
+}
+
+/// A query for the numbers from 1 to `count`, in the column `n`.
+pub fn numbers(count: usize) -> String {
+    let digits = Vec::from_iter((0..10).map(|digit| format!("SELECT {digit} d"))).join(" UNION ");
+    let places = 0..=count.ilog10();
+    let sum = places
+        .clone()
+        .map(|it| format!("+ p{it}.d * {}", 10_usize.pow(it)));
+    let tables = Vec::from_iter(places.map(|it| format!("digits p{it}"))).join(", ");
+    format!(
+        "(WITH digits AS ({digits}) SELECT n FROM (SELECT 1 {} n FROM {tables}) sums
+          WHERE n <= {count} ORDER BY n LIMIT {count}) numbers",
+        String::from_iter(sum)
+    )
+}
+
+/// Sorts by the columns' names, since a sink may have them in another order.
+fn in_order(mut rows: Vec<Value>) -> Vec<Value> {
+    rows.iter_mut().for_each(Value::sort_all_objects);
+    sorted(rows)
+}
+
 #[track_caller]
 fn assert_rows(context: &str, found: Vec<Value>, expected: Vec<Value>) {
+    let (found, expected) = (in_order(found), in_order(expected));
     let first = found.iter().zip(&expected).position(|(a, b)| a != b);
     let first = first.unwrap_or(found.len().min(expected.len()));
     let rest = |rows: &[Value]| Value::from(&rows[first..]).to_string();
@@ -166,9 +210,9 @@ impl IntoPostgres {
     #[track_caller]
     pub fn await_equal(&self, running: &mut Running, tables: &[&str]) {
         for table in tables {
-            let expected = table_rows(&self.source, table);
+            let expected = in_order(table_rows(&self.source, table));
             running.wait_until(&format!("{table} to be equal"), |_| {
-                self.has(table) && self.copy_of(table) == expected
+                self.has(table) && in_order(self.copy_of(table)) == expected
             });
         }
     }

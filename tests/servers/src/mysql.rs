@@ -85,7 +85,7 @@ impl MysqlOptions {
         }
     }
 
-    /// MariaDB always has them.
+    /// MariaDB always has them, and MySQL 9 by default.
     pub fn with_gtids(self) -> Self {
         match self.flavor {
             Flavor::Mariadb => self,
@@ -95,13 +95,10 @@ impl MysqlOptions {
         }
     }
 
-    /// The server that the tests share: MySQL 9 on its defaults, 8.0 with GTIDs, MariaDB with a binlog.
+    /// The server that the tests share: on its defaults, but for MariaDB's binlog.
     pub fn shared(flavor: Flavor) -> Self {
         let options = Mysql::options().flavor(flavor).without_fsync();
-        match flavor {
-            Flavor::Mysql8 => options.with_gtids(),
-            _ => options.with_binlog(),
-        }
+        options.with_binlog()
     }
 
     pub fn start(self) -> Result<Mysql> {
@@ -259,7 +256,11 @@ impl Mysql {
     pub fn replica(&self) -> Result<Self> {
         let port = self.port;
         let options = self.options.clone();
-        let has_gtids = options.settings.iter().any(|it| it == "--gtid-mode=ON");
+        let mode = options
+            .settings
+            .iter()
+            .rfind(|it| it.contains("gtid-mode="));
+        let has_gtids = mode.map_or(self.flavor() == Flavor::Mysql9, |it| it.ends_with("=ON"));
         // A port is a number that no other server of this run has.
         let options = options.setting("server-id", &free_port().to_string());
         let (options, follow) = match self.flavor() {

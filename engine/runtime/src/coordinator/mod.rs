@@ -105,7 +105,7 @@ impl Coordinator {
                 self.finish_targets().await?;
             }
             if (arrived && self.unfinished.is_none()) || self.log.is_exhausted() {
-                                // The stream may have met a new table, and the sink may have asked for a copy.
+                // The stream may have met a new table, and the sink may have asked for a copy.
                 self.waiting = watcher::survey(&*self.log, &self.shared).await?;
                 self.waiting.extend(self.requests.poll().await?);
                 if self.waiting.is_empty() && self.notices.is_empty() {

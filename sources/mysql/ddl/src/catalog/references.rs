@@ -90,6 +90,12 @@ impl Edit<'_> {
             }
             keys.push(self.foreign_key(name, reference, table, new)?);
         }
+        // MariaDB may lose or misdirect those of a table that it alters and renames at once.
+        let is_renamed = clauses.iter().any(|it| matches!(it, Clause::RenameTo(_)));
+        let is_own_parent = keys.iter().any(|key| key.parent == *table);
+        if self.dialect().is_mariadb && is_renamed && is_own_parent && clauses.len() > 1 {
+            return None;
+        }
         keys.sort_by(|a, b| a.name.cmp(&b.name));
         Some(keys)
     }

@@ -85,9 +85,10 @@ impl Cursor<'_> {
     }
 
     fn label(&mut self) -> Option<String> {
-        // In a statement that the server wrote, `?` may stand for another character.
-        let is_shown = self.is_shown;
-        let is_doubtful = |label: &String| is_shown && label.contains('?');
+        // The server itself writes `?` for some characters, and escapes whatever the mode.
+        let (is_shown, is_raw) = (self.is_shown, self.session.has(Mode::NoBackslashEscapes));
+        let is_doubtful =
+            |it: &String| is_shown && (it.contains('?') || is_raw && it.contains('\\'));
         let is_null = self.session.mariadb_has(Mode::EmptyStringIsNull);
         (self.text()).filter(|label| !(is_doubtful(label) || is_null && label.is_empty()))
     }
