@@ -30,7 +30,7 @@ struct Maker {
 }
 
 fn seeds(few: u64) -> std::ops::Range<u64> {
-    0..std::env::var("ROWTIDE_CASES").map_or(few, |count| count.parse().unwrap())
+    0..std::env::var("ROWTIDE_TEST_CASES").map_or(few, |count| count.parse().unwrap())
 }
 
 fn quoted(text: &str) -> String {

@@ -120,7 +120,7 @@ fn survives(flavor: Flavor, seed: u64, targets: &[Target]) {
 
 #[test]
 fn my2_random_writes_and_kills_leave_every_child_right() {
-    let cases = std::env::var("ROWTIDE_CASES").map_or(1, |cases| cases.parse().unwrap());
+    let cases = std::env::var("ROWTIDE_TEST_CASES").map_or(1, |cases| cases.parse().unwrap());
     for (seed, flavor) in (0..cases).flat_map(|_| flavors()).enumerate() {
         let targets = match (seed + seed / 3) % 3 {
             0 => [

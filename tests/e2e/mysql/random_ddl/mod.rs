@@ -83,7 +83,7 @@ fn run_case(
 }
 
 fn run_cases(flavor: Flavor) {
-    let cases = std::env::var("ROWTIDE_CASES").map_or(4, |count| count.parse().unwrap());
+    let cases = std::env::var("ROWTIDE_TEST_CASES").map_or(4, |count| count.parse().unwrap());
     let first: u64 = std::env::var("ROWTIDE_SEED").map_or(0, |seed| seed.parse().unwrap());
     let mut witness = Witness::start(Witness::options(flavor));
     let mut tally = Tally::default();

@@ -16,7 +16,7 @@ use crate::*;
 const WRAP: u64 = 1 << 32;
 
 pub(crate) fn cases(few: u64) -> u64 {
-    std::env::var("ROWTIDE_CASES").map_or(few, |count| count.parse().unwrap())
+    std::env::var("ROWTIDE_TEST_CASES").map_or(few, |count| count.parse().unwrap())
 }
 
 fn keys(items: &[Item]) -> Vec<u8> {

@@ -39,7 +39,7 @@ fn deep_and_long_statements_are_read_in_one_pass() {
 
 proptest! {
     #![proptest_config(ProptestConfig {
-        cases: std::env::var("ROWTIDE_CASES").map_or(256, |count| count.parse().unwrap()),
+        cases: std::env::var("ROWTIDE_TEST_CASES").map_or(256, |count| count.parse().unwrap()),
         rng_seed: RngSeed::Fixed(1),
         failure_persistence: None,
         ..ProptestConfig::default()
