@@ -200,7 +200,7 @@ mod tests {
     #[test]
     fn an_unknown_scheme_names_the_known_ones() {
         for source in [
-            "mysql://a:hunter2@db",
+            "oracle://a:hunter2@db",
             "a:hunter2@db/shop",
             "a:hunter2@x://",
         ] {

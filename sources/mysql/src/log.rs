@@ -1,7 +1,6 @@
 //! The source while a pipeline runs.
 
 use std::sync::Arc;
-use std::time::{Duration, Instant};
 
 use rowtide_client_mysql::Connection;
 use rowtide_client_mysql::design::read_counters;
@@ -20,7 +19,7 @@ use crate::standing::announce;
 use crate::{stream, survey};
 
 /// How often the history is compared with the server's catalog, while nothing suggests a difference.
-const BETWEEN_COMPARISONS: Duration = Duration::from_secs(30);
+const SURVEYS_PER_COMPARISON: u32 = 15;
 
 pub(crate) struct MysqlLog {
     capture: Arc<Capture>,
@@ -36,7 +35,7 @@ struct Watch {
     connection: Connection,
     has_looked: bool,
     is_announced: bool,
-    compared: Option<Instant>,
+    surveys_to_comparison: u32,
     alerts: Vec<Finding>,
 }
 
@@ -52,7 +51,11 @@ impl MysqlLog {
             connection,
             has_looked: false,
             is_announced: capture.demand.temporary,
-            compared: has_compared.then(Instant::now),
+            surveys_to_comparison: if has_compared {
+                SURVEYS_PER_COMPARISON
+            } else {
+                0
+            },
             alerts: Vec::new(),
         };
         Self {
@@ -73,16 +76,14 @@ impl MysqlLog {
                 all.any(|(name, it)| it.definition.is_none() && capture.captures(&tables, name));
             (tables.read, has_unknown)
         };
-        let is_due = watch
-            .compared
-            .is_none_or(|at| at.elapsed() >= BETWEEN_COMPARISONS);
+        watch.surveys_to_comparison = watch.surveys_to_comparison.saturating_sub(1);
         if capture.demand.streams
-            && (has_unknown || is_due)
+            && (has_unknown || watch.surveys_to_comparison == 0)
             && is_near(read, capture.feed.end(&mut watch.connection).await?)
         {
             let mut lookout = Lookout::new(read);
             watch.alerts = reconcile(capture, &mut watch.connection, None, &mut lookout).await?;
-            watch.compared = Some(Instant::now());
+            watch.surveys_to_comparison = SURVEYS_PER_COMPARISON;
         }
         Ok(())
     }

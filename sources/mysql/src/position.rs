@@ -137,8 +137,10 @@ impl Anchors {
         if self.latest == *latest {
             return false;
         }
-        self.latest.clone_from(latest);
-        if let Some(base) = self.next_base.take_if(|next| next.position <= durable) {
+        let earlier = std::mem::replace(&mut self.latest, latest.clone());
+        if earlier.position <= durable {
+            (self.base, self.next_base) = (earlier, None);
+        } else if let Some(base) = self.next_base.take_if(|next| next.position <= durable) {
             self.base = base;
         }
         self.next_base.get_or_insert_with(|| latest.clone());
@@ -186,7 +188,8 @@ mod tests {
             (30, 15, 10),
             (40, 25, 20),
             (50, 25, 20),
-            (60, 50, 40),
+            (60, 45, 40),
+            (70, 60, 60),
         ] {
             assert!(anchors.advance(&anchor(latest), Position::at(durable)));
             assert_eq!(anchors.before(Position::at(durable)), &anchor(base));

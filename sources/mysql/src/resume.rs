@@ -3,7 +3,7 @@
 use rowtide_client_mysql::{Address, Connection, quote_literal};
 use rowtide_model::source::Resume;
 use rowtide_model::{Error, Position, Result};
-use rowtide_mysql_binlog::{self as binlog, File, GAP, Gtids};
+use rowtide_mysql_binlog::{self as binlog, Coordinates, File, GAP, Gtids};
 
 use crate::position::{Anchor, Anchors, Lineage};
 
@@ -52,8 +52,11 @@ pub(crate) async fn find_place(
         let Some(at) = stored.lineage.coordinates(anchor.position) else {
             return Ok(stored);
         };
+        // During a copy, some tables are further on than the floor.
+        let furthest = stored.lineage.coordinates(resume.furthest).unwrap_or(at);
+        let is_there = |at: Coordinates| find(at.file).is_some_and(|file| file.size >= at.offset);
         return match find(at.file) {
-            Some(file) if file.size >= at.offset => Ok(stored),
+            Some(_) if is_there(at) && is_there(furthest) => Ok(stored),
             None if at.file < oldest && has_read_all_purged(connection, files, anchor).await? => {
                 by_gtid(connection, stored.lineage.clone(), anchor).await
             }

@@ -29,6 +29,8 @@ use crate::{Config, check};
 /// How often the first look at the tables may be spoilt by DDL.
 const LOOKS: u32 = 100;
 
+const LOGS_CASCADES: &str = "source.logs_cascades";
+
 pub struct MysqlSource {
     server: Arc<Server>,
 }
@@ -211,6 +213,16 @@ fn adopt_all(history: &mut History, described: Described, position: Position) {
     history.restart(position, described.charset);
 }
 
+/// Some of the log that we have yet to read was written the other way.
+fn distrust_children(history: &mut History) {
+    for (name, table) in history.tables().clone() {
+        let mut keys = table.definition.iter().flat_map(|it| &it.foreign_keys);
+        if keys.any(|key| key.cascades()) {
+            history.distrust(&name, "the server has changed how it logs cascades");
+        }
+    }
+}
+
 #[async_trait]
 impl Source for MysqlSource {
     /// Nothing tells a server's replicas from other servers, and the pipeline must go on after a
@@ -290,12 +302,21 @@ impl Source for MysqlSource {
                 self.refuse_mistakes(demand, &resume, &described)?;
                 adopt_all(&mut history, described, anchor.position);
                 anchors = Some(Anchors::new(feed.lineage.clone(), anchor));
+            } else {
+                check::refuse_setup(&mut connection, &feed.database).await?;
             }
             Ok((feed, history, logs_cascades(&mut connection).await?))
         };
         let (feed, mut history, logs_cascades) = server.in_time(opening).await?;
 
         let mut entries = Entries::default();
+        let logged_before = resume.checkpoint.get(LOGS_CASCADES)?;
+        if demand.streams && logged_before != Some(logs_cascades) {
+            entries.set(LOGS_CASCADES, &logs_cascades);
+            if logged_before.is_some() {
+                distrust_children(&mut history);
+            }
+        }
         // A run that only copies must not put today's tables beside an earlier run's position.
         if demand.streams || Anchors::load(resume.checkpoint)?.is_none() {
             history.store(&mut entries);

@@ -1,5 +1,6 @@
 //! Turns the history's latest tables into news for the runtime.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use rowtide_client_mysql::Connection;
@@ -12,7 +13,7 @@ use rowtide_mysql_ddl::Tracked;
 use rowtide_mysql_values::literal;
 
 use crate::capture::{Capture, Tables};
-use crate::check::unlogged_cascade;
+use crate::check::{hidden_parent, unlogged_cascade};
 use crate::config::UnloggedCascades;
 use crate::news::{Facts, Told};
 
@@ -36,6 +37,8 @@ pub(crate) async fn news(
         today = Some(capture.feed.server.in_time(reading).await?);
     }
 
+    refuse_lost_cascades(capture, connection, &untold).await?;
+
     let mut tables = lock(&capture.tables);
     let mut news = Vec::new();
     if demand.mirrored {
@@ -51,7 +54,7 @@ pub(crate) async fn news(
         let (true, Some(definition)) = (is_current, &table.definition) else {
             continue;
         };
-        refuse_foreign_parents(capture, &name, definition)?;
+
         let envelope = envelope(capture, &name, &table, definition, today.as_ref());
         let is_constant = |column: &Column| {
             let design = envelope.table().design.as_ref();
@@ -139,8 +142,13 @@ fn report_gone(capture: &Capture, tables: &mut Tables, news: &mut Vec<(TableName
     }
 }
 
-/// We do not read the rows of other databases, so we cannot tell what their deletes take along.
-fn refuse_foreign_parents(capture: &Capture, name: &Name, definition: &Definition) -> Result<()> {
+/// We cannot tell what a delete takes along if it begins in another database, or passes through a
+/// table that is hidden from us.
+async fn refuse_lost_cascades(
+    capture: &Capture,
+    connection: &mut Connection,
+    children: &[(Name, Arc<Tracked>)],
+) -> Result<()> {
     let server = &capture.feed.server;
     if capture.logs_cascades
         || !capture.demand.streams
@@ -148,10 +156,30 @@ fn refuse_foreign_parents(capture: &Capture, name: &Name, definition: &Definitio
     {
         return Ok(());
     }
-    let foreign = definition.foreign_keys.iter();
-    let foreign = foreign.filter(|key| key.cascades() && key.parent_database.is_some());
-    let findings = foreign.map(|key| unlogged_cascade(&server.name_of(name), key));
-    Finding::refuse_blockers(&Vec::from_iter(findings))
+    let (mut left, mut findings) = (children.to_vec(), Vec::new());
+    let mut seen = BTreeSet::from_iter(children.iter().map(|(name, _)| name.clone()));
+    while let Some((name, table)) = left.pop() {
+        let keys = table.definition.iter().flat_map(|it| &it.foreign_keys);
+        for key in Vec::from_iter(keys.filter(|key| key.cascades())) {
+            if key.parent_database.is_some() {
+                findings.push(unlogged_cascade(&server.name_of(&name), key));
+            } else if seen.insert(key.parent.clone()) {
+                let known = lock(&capture.tables).history.now(&key.parent).cloned();
+                match known {
+                    Some(parent) => left.push((key.parent.clone(), parent)),
+                    None => {
+                        let child = server.name_of(&name);
+                        findings.extend(
+                            server
+                                .in_time(hidden_parent(connection, &child, key))
+                                .await?,
+                        );
+                    }
+                }
+            }
+        }
+    }
+    Finding::refuse_blockers(&findings)
 }
 
 fn envelope(

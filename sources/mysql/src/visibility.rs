@@ -81,8 +81,20 @@ async fn owned_gtids(connection: &mut Connection) -> Result<Vec<String>> {
     Ok(owned.map(str::to_owned).collect())
 }
 
-/// Only for MariaDB: the position of the connection's read view, or else of the last commit.
-pub(crate) async fn visible_position(feed: &Feed, connection: &mut Connection) -> Result<Position> {
+/// Only for MariaDB. It passes the answer through a variable that all sessions share, so one that
+/// asks in the same instant may get another's.
+pub(crate) async fn view_position(feed: &Feed, connection: &mut Connection) -> Result<Position> {
+    let mut earlier = None;
+    loop {
+        let position = visible_position(feed, connection).await?;
+        if earlier.replace(position) == Some(position) {
+            return Ok(position);
+        }
+    }
+}
+
+/// The position of the connection's read view, or else of the last commit.
+async fn visible_position(feed: &Feed, connection: &mut Connection) -> Result<Position> {
     let sql = "SHOW SESSION STATUS LIKE 'Binlog\\_snapshot\\_%'";
     let found = connection.texts(sql).await?;
     let value = |name: &str| {

@@ -80,6 +80,18 @@ fn my13_a_replica_must_log_what_it_replicates_and_not_ignore_the_database() {
 }
 
 #[test]
+fn my13_a_filter_that_comes_with_a_restart_stops_a_running_pipeline() {
+    let (mut server, db) = alone(server(Flavor::Mariadb), TABLE);
+    let mut running = to_kafka("run", &db).spawn();
+    running.wait_for_log("streaming");
+    server.restart_with("binlog-ignore-db", db.name()).unwrap();
+    running
+        .wait()
+        .expect_code(1)
+        .expect_log("binlog-ignore-db keeps");
+}
+
+#[test]
 fn a_copy_alone_needs_neither_a_binlog_nor_the_right_to_read_one() {
     let options = rowtide_kit::servers::Mysql::options()
         .flavor(Flavor::Mariadb)

@@ -68,6 +68,17 @@ fn my4_a_column_that_the_log_leaves_out_never_becomes_null() {
 }
 
 #[test]
+fn my4_an_insert_of_nothing_but_defaults_is_not_lost() {
+    let table = "CREATE TABLE t (id int PRIMARY KEY DEFAULT 1); CREATE TABLE u (n int DEFAULT 2)";
+    for flavor in flavors() {
+        Sinks::copied(database(flavor, table)).follow(
+            "SET binlog_row_image = MINIMAL; INSERT INTO t () VALUES (); INSERT INTO u () VALUES ()",
+            &["t", "u"],
+        );
+    }
+}
+
+#[test]
 fn my6_compressed_transactions_and_statements_are_decoded() {
     for flavor in flavors() {
         let (_server, db) = match flavor {

@@ -171,6 +171,24 @@ fn my11_rows_that_ddl_changes_or_removes_unlogged_are_right_afterwards() {
 }
 
 #[test]
+fn my11_ddl_that_is_undone_while_we_are_down_hides_no_change() {
+    let sinks = Sinks::copied(database(Mysql9, TABLE));
+    sinks.follow(
+        "RENAME TABLE t TO work; DELETE FROM work; INSERT INTO work VALUES (2, 20, 200); RENAME TABLE work TO t",
+        &["t"],
+    );
+    sinks.follow(
+        "ALTER TABLE t ADD c int; UPDATE t SET c = 1; ALTER TABLE t DROP c; ALTER TABLE t ADD c int;
+         INSERT INTO t VALUES (3, 30, 300, 3)",
+        &["t"],
+    );
+    sinks.follow(
+        "ALTER TABLE t ADD tmp int; UPDATE t SET tmp = id; ALTER TABLE t RENAME COLUMN tmp TO d",
+        &["t"],
+    );
+}
+
+#[test]
 fn ddl_that_changes_no_column_of_ours_causes_neither_a_stop_nor_a_copy() {
     for flavor in flavors() {
         let (db, other) = (database(flavor, TABLE), database(flavor, TABLE));

@@ -112,9 +112,10 @@ fn follows(flavor: Flavor, steps: [&str; 4], step_by_step: bool) {
     let db = sinks.db();
     assert_eq!(Broker::shared().topics(db.name()), [db.topic("users")]);
     assert_eq!(sinks.postgres.tables(), ["users"]);
-    // Readers never find the table empty.
+    // Only gh-ost is sure to keep every row, so that readers need never find the table empty.
     let ops = sinks.ops("users");
-    assert!(ops.starts_with("rrcd-") && !ops.contains('t'), "{ops}");
+    assert!(ops.starts_with("rrcd-"), "{ops}");
+    assert_eq!(ops.contains('t'), steps != GH_OST, "{ops}");
 }
 
 #[test]
@@ -127,6 +128,15 @@ fn my12_follows_gh_ost_and_keeps_its_tables_and_the_masked_column_out() {
 fn my12_follows_pt_online_schema_change_and_keeps_its_tables_and_the_masked_column_out() {
     follows(Mariadb, PT_ONLINE_SCHEMA_CHANGE, true);
     follows(Mysql8, PT_ONLINE_SCHEMA_CHANGE, false);
+}
+
+#[test]
+fn my12_rows_that_a_swap_leaves_behind_are_removed() {
+    Sinks::copied(database(Mysql9, USERS)).follow(
+        "CREATE TABLE _users_new LIKE users; INSERT INTO _users_new SELECT * FROM users WHERE id > 1;
+         RENAME TABLE users TO _users_old, _users_new TO users",
+        &["users"],
+    );
 }
 
 #[test]

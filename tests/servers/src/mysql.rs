@@ -251,6 +251,11 @@ impl Mysql {
         self.start()
     }
 
+    pub fn restart_with(&mut self, name: &str, value: &str) -> Result<()> {
+        self.options = self.options.clone().setting(name, value);
+        self.restart()
+    }
+
     /// A server with the same settings that replays this one's whole log and follows it, by GTID
     /// if this one has them. It logs what it replays. `STOP REPLICA` there promotes it.
     pub fn replica(&self) -> Result<Self> {

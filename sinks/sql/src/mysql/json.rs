@@ -14,7 +14,7 @@ const LONG_NUMBER: Misfit = Misfit("with a number that it would round");
 const REPEATED_KEY: Misfit = Misfit("with the same key twice");
 
 /// Each zero after a number's digits, and each nudge to them, is another chance to be read right.
-const MOST_ZEROS: usize = 60;
+const MOST_ZEROS: usize = 280;
 const NUDGES: [i64; 7] = [0, 1, -1, 2, -2, 3, -3];
 
 thread_local! {
@@ -191,6 +191,13 @@ mod tests {
                 "{number}"
             );
         }
+    }
+
+    #[test]
+    fn nearly_any_double_can_be_spelt_for_a_rough_server() {
+        let mut random = fastrand::Rng::with_seed(1);
+        let numbers = (0..20_000).map(|_| random.f64().to_string());
+        assert!(numbers.filter(|it| check(it, true).is_err()).count() <= 1);
     }
 
     #[test]

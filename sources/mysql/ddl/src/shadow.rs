@@ -31,6 +31,12 @@ pub(crate) fn is_shadow(table: &str, original: &str) -> bool {
         .is_some_and(|name| name == original || name == original.trim_start_matches('_'))
 }
 
+/// Only gh-ost has no way to leave rows out. The other tools have, and people who purge a table by
+/// hand use their names too.
+pub(crate) fn holds_all_rows(shadow: &str) -> bool {
+    shadow.ends_with("_gho") && shadow.starts_with('_')
+}
+
 fn is_number(text: &str) -> bool {
     !text.is_empty() && text.bytes().all(|byte| byte.is_ascii_digit())
 }

@@ -1,8 +1,9 @@
 //! The user's rights. They may come from roles and from patterns, so they are tried, not looked up.
 
+use rowtide_client_mysql::definition::ForeignKey;
 use rowtide_client_mysql::{Connection, number, quote_ident, quote_literal};
 use rowtide_model::source::Demand;
-use rowtide_model::{Finding, Name, Result};
+use rowtide_model::{Finding, Name, Result, TableName};
 
 use super::setup::filters;
 use super::tables::{Listed, some_of};
@@ -27,6 +28,31 @@ async fn may(connection: &mut Connection, sql: &str) -> Result<bool> {
         Err(error) if number(&error) == Some(NO_SUCH_TABLE) => Ok(true),
         outcome => Ok(unless_denied(outcome)?.is_some()),
     }
+}
+
+/// A parent that is merely missing, as in the middle of a restore, does no harm.
+pub(crate) async fn hidden_parent(
+    connection: &mut Connection,
+    child: &TableName,
+    key: &ForeignKey,
+) -> Result<Option<Finding>> {
+    let (name, parent) = (&key.name, &key.parent);
+    if may(
+        connection,
+        &format!("SHOW CREATE TABLE {}", quote_ident(parent)),
+    )
+    .await?
+    {
+        return Ok(None);
+    }
+    let grants = Grants::read(connection, &child.db).await?;
+    Ok(Some(Finding::blocker(
+        format!(
+            "foreign key {name} changes rows of {child} unlogged, along with {parent}, which {} may not read",
+            grants.account
+        ),
+        grants.grant("SELECT"),
+    )))
 }
 
 pub(super) struct Grants {

@@ -13,9 +13,16 @@ use rowtide_model::source::Demand;
 use rowtide_model::{Finding, Name, Result};
 
 use self::grants::Grants;
+pub(crate) use self::grants::hidden_parent;
 use self::setup::Setup;
 pub(crate) use self::tables::{unlogged_cascade, unreadable};
 use crate::server::Server;
+
+/// For a pipeline that goes on after a restart of the server, or on another.
+pub(crate) async fn refuse_setup(connection: &mut Connection, database: &str) -> Result<()> {
+    let setup = Setup::read(connection).await?;
+    Finding::refuse_blockers(&setup.blockers(connection, database).await?)
+}
 
 pub(crate) async fn check(
     connection: &mut Connection,

@@ -11,7 +11,7 @@ mod views;
 use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use rowtide_client_mysql::{Connection, number, quote_ident};
 use rowtide_model::source::{Layout, Part, PartReader, Plan, Rows, Snapshot, View};
@@ -51,6 +51,8 @@ pub(crate) struct Snapshots {
     put_off: bool,
     /// After the last failure to open views.
     pause: Duration,
+    /// Outlasts a call that the runtime cancels, to let the held tables stream.
+    opening_since: Option<Instant>,
 }
 
 struct Wanted<'a> {
@@ -142,7 +144,10 @@ impl Snapshots {
         let parts: u64 = layouts.iter().map(|layout| layout.parts).sum();
         let lanes = capture.demand.copy_lanes.min(parts as usize).max(1);
         let subjects = Vec::from_iter(wanted.iter().map(|it| &it.subject));
-        let views = match Views::open(capture, connection, &subjects, lanes).await {
+        let began = *self.opening_since.get_or_insert_with(Instant::now);
+        let views = Views::open(capture, connection, &subjects, lanes, began).await;
+        self.opening_since = None;
+        let views = match views {
             Err(error) if is_altered(&error) => {
                 // Each wait for a lock holds the application up, so they become rare.
                 self.pause = (2 * self.pause).clamp(FIRST_PAUSE, LONGEST_PAUSE);
@@ -175,7 +180,9 @@ impl Snapshots {
             layout,
         ) in wanted.into_iter().zip(layouts)
         {
-            if !lookout.saw_altered(&subject.name.table) {
+            if views.tables.contains(&subject.name.table)
+                && !lookout.saw_altered(&subject.name.table)
+            {
                 plans.insert(subject.name.table.clone(), Plan { envelope, layout });
                 copying.subjects.insert(subject.name.table.clone(), subject);
             }

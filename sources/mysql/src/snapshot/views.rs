@@ -5,8 +5,9 @@
 //! rows that were changed in between; those are left out of the copy, and arrive by stream.
 //! MariaDB tells each view's position, and the same goes for the stretch between them.
 //!
-//! That needs no lock. Where it fails, as for a busy keyless table, the views are opened under
-//! `LOCK TABLES`, which holds up writers to these tables for a moment.
+//! That needs no lock. Where it fails, as for a busy keyless table, that table is copied by itself,
+//! from views that are opened under `LOCK TABLES`. Tables are locked one at a time where they can
+//! be: holding one while waiting for another may make the server roll back a writer of both.
 
 use std::collections::BTreeMap;
 use std::time::{Duration, Instant};
@@ -18,7 +19,7 @@ use rowtide_model::{Error, Name, Position, Result};
 use super::changed::{Keys, changed_keys};
 use crate::capture::{Capture, Feed};
 use crate::copy::{Subject, prepare_reader};
-use crate::visibility::{Visibility, settle, visible_position};
+use crate::visibility::{Visibility, settle, view_position};
 
 /// Writers queue behind a lock that we wait for, so we do not wait for long.
 const SESSION: &str =
@@ -30,7 +31,8 @@ const LOCK_TIMEOUT: u16 = 1205;
 const HELD: &str =
     "a transaction is in the binlog and not yet committed, as when it waits for a replica";
 const ACCESS_DENIED: [u16; 2] = [1044, 1142];
-/// For a moment that will do without a lock, if we may not take one.
+/// How long we look for a moment that will do without a lock; and how long, if we may not take one.
+const RELUCTANCE: Duration = Duration::from_secs(1);
 const PATIENCE: Duration = Duration::from_secs(20);
 
 pub(super) async fn connect(feed: &Feed) -> Result<Connection> {
@@ -43,6 +45,8 @@ pub(super) async fn connect(feed: &Feed) -> Result<Connection> {
 
 pub(super) struct Views {
     pub connections: Vec<Connection>,
+    /// The others need views of their own.
+    pub tables: Vec<Name>,
     pub position: Position,
     /// No view shows anything after this.
     pub latest: Position,
@@ -52,15 +56,18 @@ pub(super) struct Views {
 }
 
 impl Views {
+    /// `began` is when an earlier call did, if that was cancelled.
     pub async fn open(
         capture: &Capture,
         mut own: Connection,
         subjects: &[&Subject],
         lanes: usize,
+        began: Instant,
     ) -> Result<Self> {
         let feed = &capture.feed;
         let mut views = Self {
             connections: Vec::new(),
+            tables: names(subjects),
             position: Position::default(),
             latest: Position::default(),
             taken_ms: feed.server.in_time(clock(&mut own)).await?,
@@ -88,20 +95,23 @@ impl Views {
             feed.server.in_time(views.begin()).await?;
             return Ok(views);
         }
-        let (began, mut may_lock) = (Instant::now(), true);
+        let mut may_lock = true;
         loop {
             let attempt = views.without_lock(capture, &mut own, subjects);
             let Err(obstacle) = feed.server.in_time(attempt).await? else {
                 return Ok(views);
             };
-            may_lock = may_lock
-                && feed.server.in_time(lock_tables(&mut own, subjects)).await? == Lock::Taken;
-            if may_lock {
-                feed.server.in_time(views.begin()).await?;
-                views.position = feed.end(&mut own).await?;
-                views.latest = views.position;
-                feed.server.in_time(own.execute("UNLOCK TABLES")).await?;
-                return Ok(views);
+            if may_lock && began.elapsed() > RELUCTANCE {
+                let locked = obstacle.with_kin(capture, subjects);
+                may_lock =
+                    feed.server.in_time(lock_tables(&mut own, &locked)).await? == Lock::Taken;
+                if may_lock {
+                    feed.server.in_time(views.begin()).await?;
+                    views.position = feed.end(&mut own).await?;
+                    (views.latest, views.tables) = (views.position, names(&locked));
+                    feed.server.in_time(own.execute("UNLOCK TABLES")).await?;
+                    return Ok(views);
+                }
             }
             if began.elapsed() > PATIENCE {
                 return Err(needs_lock(feed, obstacle.subject, obstacle.why));
@@ -126,7 +136,8 @@ impl Views {
         let feed = &capture.feed;
         self.position = feed.end(own).await?;
         match settle(feed, own).await? {
-            Visibility::Settled => self.begin().await?,
+            Visibility::Settled => {}
+            Visibility::Anonymous if outwait_writers(own, subjects).await? == Lock::Taken => {}
             Visibility::Held => {
                 return Err(Error::transient(HELD).with_code(LOCK_TIMEOUT.to_string()));
             }
@@ -139,12 +150,12 @@ impl Views {
                 }));
             }
         }
+        self.begin().await?;
         if feed.dialect.is_mariadb {
-            let places = self
-                .connections
-                .iter_mut()
-                .map(|it| visible_position(feed, it));
-            let places = try_join_all(places).await?;
+            let mut places = Vec::new();
+            for connection in &mut self.connections {
+                places.push(view_position(feed, connection).await?);
+            }
             self.position = places.iter().copied().min().unwrap_or_default();
             self.latest = places.iter().copied().max().unwrap_or_default();
         } else {
@@ -159,6 +170,21 @@ impl Views {
 pub(super) struct Obstacle<'a> {
     pub subject: &'a Subject,
     pub why: &'static str,
+}
+
+impl<'a> Obstacle<'a> {
+    /// The tables that a cascade passes through must be copied as of one position.
+    fn with_kin(&self, capture: &Capture, subjects: &[&'a Subject]) -> Vec<&'a Subject> {
+        let is_child = |it: &&Subject| it.definition.foreign_keys.iter().any(|key| key.cascades());
+        match capture.sink_repeats_cascades() && is_child(&self.subject) {
+            true => subjects.iter().copied().filter(is_child).collect(),
+            false => vec![self.subject],
+        }
+    }
+}
+
+fn names(subjects: &[&Subject]) -> Vec<Name> {
+    subjects.iter().map(|it| it.name.table.clone()).collect()
 }
 
 /// The time as the binlog would have it, which in MariaDB is to the second.
@@ -197,6 +223,17 @@ async fn lock_tables(connection: &mut Connection, subjects: &[&Subject]) -> Resu
             .map_err(|_| error),
         outcome => outcome.map(|_| Lock::Taken),
     }
+}
+
+/// Whoever has written to a table has committed by the time that its lock is granted.
+async fn outwait_writers(connection: &mut Connection, subjects: &[&Subject]) -> Result<Lock> {
+    for subject in subjects {
+        if lock_tables(connection, &[subject]).await? == Lock::Denied {
+            return Ok(Lock::Denied);
+        }
+        connection.execute("UNLOCK TABLES").await?;
+    }
+    Ok(Lock::Taken)
 }
 
 fn needs_lock(feed: &Feed, subject: &Subject, why: &str) -> Error {

@@ -1,6 +1,6 @@
 //! All that it takes to send one table's rows, resolved once for each version of the table.
 
-use std::sync::Arc;
+use std::sync::{Arc, LazyLock};
 
 use rowtide_model::source::{Outbox, Stale, Window};
 use rowtide_model::{Envelope, Error, Name, Position, Result, TableName, lock};
@@ -11,6 +11,9 @@ use rustc_hash::FxHashMap;
 
 use super::cascades::Cascades;
 use crate::capture::Capture;
+
+/// A table that we do not know, such as a sequence. It may still be the parent of one that we do.
+static STRANGER: LazyLock<Arc<Tracked>> = LazyLock::new(Arc::default);
 
 pub(super) struct Bound {
     pub name: TableName,
@@ -39,7 +42,6 @@ impl Bindings {
         self.0.clear();
     }
 
-    /// `None` for a table that we do not know of, such as a sequence or one that we may not read.
     #[inline]
     pub async fn bind(
         &mut self,
@@ -47,14 +49,12 @@ impl Bindings {
         map: &Arc<TableMap>,
         position: Position,
         out: &mut dyn Outbox,
-    ) -> Result<Option<&Bound>> {
-        let Some(table) = lock(&capture.tables)
+    ) -> Result<&Bound> {
+        let table = lock(&capture.tables)
             .history
             .at(&map.table, position)
-            .cloned()
-        else {
-            return Ok(None);
-        };
+            .unwrap_or(&STRANGER)
+            .clone();
         let holds = |it: &Binding| {
             Arc::ptr_eq(&it.map, map)
                 && Arc::ptr_eq(&it.table, &table)
@@ -72,7 +72,7 @@ impl Bindings {
             };
             self.0.insert(map.table.clone(), binding);
         }
-        Ok(self.0.get(&map.table).map(|binding| &binding.bound))
+        Ok(&self.0[&map.table].bound)
     }
 }
 

@@ -3,8 +3,9 @@
 //! Invariant: each boundary is preceded by a note of the anchor and of the history that belong to
 //! it, so whatever the runtime commits can be resumed with the right columns.
 //!
-//! A sink that keeps tables alters them only at a start. So after DDL on a captured table the
-//! stream commits, and asks for a start before it sends another row.
+//! After DDL on a captured table the stream commits, and asks for a start before it sends another
+//! row. A sink that keeps tables alters them only then; and the runtime hears of every state that
+//! had rows, even one that later DDL undoes.
 
 mod bound;
 mod cascades;
@@ -121,9 +122,7 @@ impl Stream<'_> {
                     .bindings
                     .bind(self.capture, &rows.map, self.stamp.position, out)
                     .await?;
-                if let Some(bound) = bound {
-                    changes::send(bound, &rows, &mut self.stamp, &mut self.arena, out).await?;
-                }
+                changes::send(bound, &rows, &mut self.stamp, &mut self.arena, out).await?;
             }
             Item::Begin(transaction) => self.begin(transaction),
             Item::End(at) => {

@@ -34,7 +34,7 @@ impl Stream<'_> {
         let changed = tables.history.apply(statement, position);
         let concerns_sink =
             |name: &Name| tables.told.contains_key(name) || capture.captures(tables, name);
-        if capture.demand.into_tables && changed.iter().any(concerns_sink) {
+        if changed.iter().any(concerns_sink) {
             self.altered.get_or_insert(position.log);
         }
         if !capture.demand.mirrored {

@@ -57,6 +57,40 @@ fn my2_a_child_follows_a_parent_that_is_not_captured() {
 }
 
 #[test]
+fn my2_a_parent_that_the_user_may_not_read_stops_the_pipeline() {
+    for (flavor, hidden, shown) in [(Flavor::Mysql8, "b", "a"), (Flavor::Mariadb, "a", "b")] {
+        let (source, target) = (
+            database(flavor, &chain(3)),
+            Target::sqlite().set("tables", "c"),
+        );
+        let user = source.user();
+        source.sql(&format!(
+            "REVOKE SELECT ON * FROM {user}; GRANT SELECT ON c TO {user}; GRANT SELECT ON {shown} TO {user}"
+        ));
+        stops(
+            &target.command("run", &source),
+            &[&format!("along with {hidden}"), "GRANT SELECT"],
+        );
+        source.grant("SELECT");
+        target.follows(&source, &["c"]);
+    }
+}
+
+#[test]
+fn my2_children_are_copied_again_when_the_server_begins_to_log_cascades() {
+    let options = server(Flavor::Mysql9).setting("innodb-native-foreign-keys", "ON");
+    let (mut server, source) = alone(options, &chain(3));
+    let target = Target::sqlite();
+    target.sync(&source);
+    source.sql("DELETE FROM a WHERE id = 2");
+    server
+        .restart_with("innodb-native-foreign-keys", "OFF")
+        .unwrap();
+    target.sync(&source).expect_log("how it logs cascades");
+    target.assert_equal(&source, &["a", "b", "c"]);
+}
+
+#[test]
 fn my2_a_table_behind_one_that_is_not_captured_is_copied_again_but_not_for_ever() {
     let targets = [
         Target::sqlite().set("tables", "c"),

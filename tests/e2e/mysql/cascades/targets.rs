@@ -7,7 +7,7 @@ use serde_json::Value;
 use super::command;
 
 enum Store {
-    Postgres(Database),
+    Postgres(Box<Database>),
     Mysql(MysqlDatabase),
     Sqlite(SqliteFile),
 }
@@ -29,13 +29,13 @@ impl Target {
 
     /// Its owner cannot switch foreign keys off, so the target's own cascade too.
     pub fn postgres() -> Self {
-        Self::new(Store::Postgres(Database::create()))
+        Self::new(Store::Postgres(Database::create().into()))
     }
 
     pub fn privileged_postgres() -> Self {
         let db = Database::create();
         (db.superuser()).sql(&format!("ALTER ROLE {} SUPERUSER", db.name()));
-        Self::new(Store::Postgres(db))
+        Self::new(Store::Postgres(db.into()))
     }
 
     pub fn mysql(flavor: Flavor) -> Self {

@@ -132,13 +132,13 @@ fn my12_foreign_keys_are_followed_through_a_restore_and_a_migration() {
             CREATE TABLE t (id int PRIMARY KEY, up int, FOREIGN KEY (up) REFERENCES t (id))
             ALTER TABLE c ADD CONSTRAINT named FOREIGN KEY (q) REFERENCES t (id) ON UPDATE SET NULL
             ALTER TABLE t RENAME COLUMN id TO n
-            CREATE TABLE _t_new (n bigint, up int, x int DEFAULT 3, PRIMARY KEY (n))
-            ALTER TABLE _t_new MODIFY n int",
+            CREATE TABLE _t_gho (n bigint, up int, x int DEFAULT 3, PRIMARY KEY (n))
+            ALTER TABLE _t_gho MODIFY n int",
         );
-        expect(witness, REWRITES, "RENAME TABLE t TO _t_old, _t_new TO t");
+        expect(witness, REWRITES, "RENAME TABLE t TO _t_del, _t_gho TO t");
         expect(witness, NOTHING,
             "ALTER TABLE c DROP FOREIGN KEY named, ADD CONSTRAINT _named FOREIGN KEY (q) REFERENCES t (n)
-            DROP TABLE _t_old",
+            DROP TABLE _t_del",
         );
     });
 }

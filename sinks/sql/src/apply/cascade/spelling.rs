@@ -171,10 +171,10 @@ impl Spellings {
     pub fn of(&self, speller: Speller<'_>, value: &[u8]) -> Option<Vec<&[u8]>> {
         let folded = speller.folded(value);
         let alike = folded.as_ref().and_then(|folded| self.plain.get(folded));
-        let all = folded
-            .is_none()
-            .then(|| self.plain.values())
-            .unwrap_or_default();
+        let all = match folded {
+            None => self.plain.values(),
+            Some(_) => Default::default(),
+        };
         if self.exotic.len() + all.len() > MOST_COMPARISONS {
             return None;
         }

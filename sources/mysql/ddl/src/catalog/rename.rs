@@ -7,7 +7,7 @@ use rowtide_model::Name;
 
 use super::references::rename_generated;
 use super::{Edit, NOT_UNDERSTOOD, Tracked, note_former_name};
-use crate::shadow::is_shadow;
+use crate::shadow::{holds_all_rows, is_shadow};
 use crate::statement::TableRef;
 
 impl Edit<'_> {
@@ -48,6 +48,7 @@ impl Edit<'_> {
                     if let Some((_, name)) = names.remove(&original.id) {
                         self.make_stranger(&name);
                     }
+                    table.may_lack_rows |= !holds_all_rows(&first_name);
                     table = original.migrated(&table);
                 }
                 None => _ = names.insert(table.id, (first_name, to.clone())),

@@ -105,16 +105,18 @@ fn my12_a_shadow_takes_over_the_table_that_it_replaces() {
 
 #[test]
 fn my12_a_migration_that_may_lose_rows_raises_removals() {
-    for clauses in [
-        "ADD UNIQUE (a)",
-        "DROP PRIMARY KEY, ADD PRIMARY KEY (a)",
-        "MODIFY id float",
+    for (shadow, clauses) in [
+        ("_t_gho", "ADD UNIQUE (a)"),
+        ("_t_gho", "DROP PRIMARY KEY, ADD PRIMARY KEY (a)"),
+        ("_t_gho", "MODIFY id float"),
+        ("_t_new", "ADD c int"),
+        ("lhmn_t", "ADD c int"),
     ] {
         let session = Session::after(&format!(
             "{TABLE}
-            CREATE TABLE _t_new LIKE t
-            ALTER TABLE _t_new {clauses}
-            RENAME TABLE t TO _t_old, _t_new TO t"
+            CREATE TABLE {shadow} LIKE t
+            ALTER TABLE {shadow} {clauses}
+            RENAME TABLE t TO _t_old, {shadow} TO t"
         ));
         assert_eq!(session.counters("t"), (1, 1), "{clauses}");
     }
