@@ -63,8 +63,11 @@ fn main() -> Result<ExitCode> {
 
 /// The unit tests, then the server tests, which plain `cargo test` leaves out.
 fn test(filter: &[&str], env: &[(&str, &str)]) -> Result<()> {
+    // The server tests mostly wait, so more of them run at once than there are cores.
+    let threads = std::env::var("RUST_TEST_THREADS").unwrap_or_else(|_| "4".into());
     for targets in [&[][..], &["--test", "e2e"]] {
         run(cargo()
+            .env("RUST_TEST_THREADS", &threads)
             .args(["test", "--workspace"])
             .args(targets)
             .arg("--")
