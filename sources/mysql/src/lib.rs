@@ -8,7 +8,6 @@
 mod capture;
 mod check;
 mod config;
-mod copy;
 mod foreign_keys;
 mod history;
 mod log;

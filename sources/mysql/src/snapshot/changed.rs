@@ -6,13 +6,13 @@ use std::hash::{Hash, Hasher};
 use rowtide_model::design::Literal;
 use rowtide_model::{Arena, Name, Position, Result, TableName, Value, lock};
 use rowtide_mysql_binlog::{Item, Kind, Rows};
+use rowtide_mysql_copy::Subject;
 use rowtide_mysql_ddl::Reach;
 use rowtide_mysql_values::Logged;
 use rustc_hash::{FxHashMap, FxHasher};
 
 use super::views::Obstacle;
 use crate::capture::Capture;
-use crate::copy::Subject;
 use crate::foreign_keys::{ForeignKeys, Referred};
 use crate::lookout::Cursor;
 use crate::stream::Change;

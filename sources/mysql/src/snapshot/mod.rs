@@ -18,12 +18,12 @@ use rowtide_model::source::{Layout, Part, PartReader, Plan, Rows, Snapshot, View
 use rowtide_model::{
     Envelope, Error, Finding, Name, Result, TableName, Value, async_trait, lock, now_ms,
 };
+use rowtide_mysql_copy::{Splitter, Stamp, Subject, read_part};
 use tokio::sync::Mutex;
 
 use self::changed::Keys;
 use self::views::Views;
 use crate::capture::Capture;
-use crate::copy::{Splitter, Stamp, Subject, read_part};
 use crate::lookout::Lookout;
 use crate::reconcile::{is_near, reconcile};
 

@@ -14,10 +14,10 @@ use std::time::{Duration, Instant};
 use futures_util::future::try_join_all;
 use rowtide_client_mysql::{Connection, number, quote_ident};
 use rowtide_model::{Error, Name, Position, Result};
+use rowtide_mysql_copy::{Subject, prepare_reader};
 
 use super::changed::{Keys, changed_keys};
 use crate::capture::{Capture, Feed};
-use crate::copy::{Subject, prepare_reader};
 use crate::visibility::{Visibility, settle, visible_position};
 
 /// Writers queue behind a lock that we wait for, so we do not wait for long.

@@ -17,7 +17,7 @@ use super::split::part_source;
 
 /// When the read view was opened.
 #[derive(Clone, Copy, Debug)]
-pub(crate) struct Stamp {
+pub struct Stamp {
     pub position: Position,
     pub taken_ms: i64,
 }
@@ -26,7 +26,7 @@ pub(crate) struct Stamp {
 type Skip<'a> = &'a (dyn Fn(&[Value]) -> bool + Sync);
 
 /// Readies a connection for [`read_part`], whose query lasts for as long as the sink stalls.
-pub(crate) async fn prepare_reader(connection: &mut Connection) -> Result<()> {
+pub async fn prepare_reader(connection: &mut Connection) -> Result<()> {
     let time_limit = match connection.server().is_mariadb {
         true => "max_statement_time",
         false => "max_execution_time",
@@ -39,7 +39,7 @@ pub(crate) async fn prepare_reader(connection: &mut Connection) -> Result<()> {
 /// The connection must be [prepared](prepare_reader) and in its read view. An error has the
 /// server's number only if no row was sent.
 #[expect(clippy::too_many_arguments)]
-pub(crate) async fn read_part(
+pub async fn read_part(
     connection: &mut Connection,
     subject: &Subject,
     plan: &Plan,

@@ -50,7 +50,7 @@ pub(super) fn part_source(subject: &Subject, layout: &Layout, part: u64) -> Resu
 }
 
 #[derive(Default)]
-pub(crate) struct Splitter {
+pub struct Splitter {
     tables: HashMap<TableName, Work>,
 }
 

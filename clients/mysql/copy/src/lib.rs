@@ -16,11 +16,11 @@ use rowtide_client_mysql::quote_ident;
 use rowtide_model::TableName;
 use rowtide_mysql_values::Mapping;
 
-pub(crate) use read::{Stamp, prepare_reader, read_part};
-pub(crate) use split::Splitter;
+pub use read::{Stamp, prepare_reader, read_part};
+pub use split::Splitter;
 
 /// A table to be copied.
-pub(crate) struct Subject {
+pub struct Subject {
     pub name: TableName,
     pub definition: Definition,
     pub mappings: Vec<Mapping>,
