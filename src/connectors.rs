@@ -58,6 +58,15 @@ pub const CONNECTORS: &[Connector] = &[
             Ok(Arc::new(source))
         }),
     },
+    #[cfg(feature = "mongodb")]
+    Connector {
+        schemes: &["mongodb", "mongodb+srv"],
+        definitions: &[rowtide_source_mongodb::Config::DEFINITIONS],
+        make: Make::Source(|url, reader| {
+            let source = rowtide_source_mongodb::MongodbSource::new(url, reader)?;
+            Ok(Arc::new(source))
+        }),
+    },
     #[cfg(feature = "kafka")]
     Connector {
         schemes: &["kafka"],

@@ -38,7 +38,8 @@ impl Plan {
             (Ok(source), Ok(sink)) => (source, sink),
             (source, sink) => return Err(together(source.err().into_iter().chain(sink.err()))),
         };
-        let shaping = shaping(&draft.settings, &sink.definitions().collect::<Vec<_>>());
+        let definitions = Vec::from_iter(sink.definitions().chain(source.definitions()));
+        let shaping = shaping(&draft.settings, &definitions);
 
         let mut reader = Reader::new(&draft.settings);
         // A file's own keys are gone from its settings, and may be misspelt like any of them.
@@ -57,6 +58,7 @@ impl Plan {
         {
             transforms.insert(0, rowtide_transforms::as_changes(&mut reader));
         }
+        transforms.extend(source.iter().filter_map(|source| source.last_transform()));
         let read = reader.finish().map_err(|error| locate(&error, &draft));
         let (source, outlet) = match (source, outlet, read) {
             (Ok(source), Ok(outlet), Ok(())) => (source, outlet),
@@ -122,12 +124,14 @@ impl Plan {
 
 /// Whether a setting decides what the output looks like. None of these is a secret.
 pub fn is_shaping(key: &str) -> bool {
-    const KEYS: [&str; 5] = [
+    const KEYS: &[&str] = &[
         "tables",
         "snapshot.mode",
         "format",
         "write.mode",
         "history.column.prefix",
+        "pipeline",
+        "publish.full.document.only",
     ];
     KEYS.contains(&key) || key.starts_with("column.map.") || rowtide_transforms::shapes_output(key)
 }

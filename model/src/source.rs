@@ -9,6 +9,7 @@ use tokio_util::sync::CancellationToken;
 
 use crate::design::Counter;
 use crate::sink::Refusals;
+use crate::transform::Transform;
 use crate::{
     Checkpoint, Entries, Envelope, Finding, Position, Record, Result, TableFilter, TableName,
     async_trait,
@@ -87,6 +88,11 @@ pub trait Source: Send + Sync {
     /// Whether it would read what a sink in the same system writes to `topic`.
     fn reads(&self, _topic: &str) -> bool {
         false
+    }
+
+    /// What its own settings add to the end of the pipeline's transforms.
+    fn last_transform(&self) -> Option<Arc<dyn Transform>> {
+        None
     }
 
     /// Everything that a person should fix or know. With consent, it first fixes what it can.
@@ -249,6 +255,11 @@ pub struct Layout {
 pub trait View: Send + Sync {
     /// A connection of its own, for one lane.
     async fn reader(&self) -> Result<Box<dyn PartReader>>;
+
+    /// Called when the copy of `plan` starts from its first part. The entries commit with that start.
+    fn begin(&self, _plan: &Plan) -> Entries {
+        Entries::default()
+    }
 }
 
 #[async_trait]
@@ -260,7 +271,8 @@ pub trait PartReader: Send {
 #[must_use]
 pub enum Part {
     Copied,
-    /// The table was altered after the snapshot, or is locked. Nothing was sent; take another.
+    /// The table was altered after the snapshot, or is locked, or the snapshot has expired; take
+    /// another. Rows that were sent all the same are committed, and the part is asked for again.
     Outdated,
 }
 

@@ -55,7 +55,11 @@ pub struct Codec {
     pub name: &'static str,
     /// Decodes a document into maps, lists and scalars.
     pub decode: for<'a> fn(&'a [u8], &'a Arena) -> Result<Value<'a>>,
+    /// Appends a document as JSON on one line, where decoding it first would lose or cost something.
+    pub write_json: Option<WriteJson>,
 }
+
+type WriteJson = fn(&[u8], &mut Vec<u8>) -> Result<()>;
 
 impl PartialEq for Codec {
     fn eq(&self, other: &Self) -> bool {

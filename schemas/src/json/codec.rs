@@ -14,12 +14,14 @@ use super::{MAX_DEPTH, too_deep};
 pub static CODEC: Codec = Codec {
     name: "json",
     decode: |bytes, arena| descend(open(bytes, arena)?, arena, 0),
+    write_json: None,
 };
 
 /// One JSON number. It is written back as that number, and decodes to its digits as text.
 pub static NUMBER: Codec = Codec {
     name: "json-number",
     decode: |bytes, _| Ok(Value::Text(validate(bytes)?)),
+    write_json: None,
 };
 
 /// The text of exactly one document, without the space around it.

@@ -93,6 +93,7 @@ impl Layout {
                     out.extend_from_slice(line.as_bytes());
                 }
             }
+            Value::Wire(codec, bytes) if let Some(write) = codec.write_json => write(bytes, out)?,
             _ if depth == MAX_DEPTH => return Err(too_deep()),
             Value::Wire(codec, bytes) => {
                 self.write(&(codec.decode)(bytes, &Arena::new())?, out, depth + 1)?;

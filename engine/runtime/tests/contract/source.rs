@@ -16,6 +16,7 @@ use crate::world::{Step, World, until};
 pub static OPAQUE: Codec = Codec {
     name: "opaque",
     decode: |_, _| Err(Error::stop("a document was taken apart")),
+    write_json: None,
 };
 
 #[async_trait]

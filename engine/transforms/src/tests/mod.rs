@@ -127,6 +127,7 @@ static CODEC: Codec = Codec {
         b"map" => Ok(Value::Map(&[[Text("pin"), Int(7)], [Text("n"), Int(8)]])),
         _ => Ok(Int(1)),
     },
+    write_json: None,
 };
 
 #[test]

@@ -246,6 +246,8 @@ fn natural(wish: &ColumnWish<'_>) -> String {
         (Type::Text, Some(longest @ 1..=10_485_760)) => format!("character varying({longest})"),
         // `json` keeps the text as it is, but it has no equality.
         (Type::Json, _) if wish.key_width.is_some() || wish.indexed => "jsonb".to_owned(),
+        // `jsonb` would sort a document's fields, keep one of two with the same name, and refuse NUL.
+        (Type::Any, _) if wish.schema.native.as_deref() == Some("bson") => "json".to_owned(),
         (Type::List(item), _) => scalar(&item.ty).map_or("jsonb".to_owned(), |item| item + "[]"),
         (ty, _) => scalar(ty).unwrap_or("jsonb".to_owned()),
     }

@@ -1,0 +1,83 @@
+//! A connection string, as every MongoDB driver takes it.
+
+use std::time::Duration;
+
+use mongodb::Client;
+use mongodb::error::ErrorKind;
+use mongodb::options::{ClientOptions, ConnectionString};
+use rowtide_model::{Error, Result};
+
+use crate::from_driver;
+
+/// The driver's own 30 seconds are a long wait for a mistyped port. An election takes up to 12,
+/// but after a good start the pipeline tries again.
+const SERVER_SELECTION: Duration = Duration::from_secs(5);
+
+/// It holds the password, so it is neither `Debug` nor `Display`.
+#[derive(Clone)]
+pub struct Address(ConnectionString);
+
+impl Address {
+    pub fn parse(url: &str) -> Result<Self> {
+        let wrong = |why: &str| {
+            Error::usage(format!("the MongoDB URL is not valid: {why}")).help(
+                "write mongodb://user:password@host:27017/database?option=value, \
+                 with any of @ : / ? # % in the password percent-encoded",
+            )
+        };
+        // A password with one of these would be read as a host, a database or an option, and shown.
+        let rest = url.split_once("://").map_or(url, |(_, rest)| rest);
+        if (rest.rsplit_once('@')).is_some_and(|(login, _)| login.contains(['/', '?'])) {
+            return Err(wrong("it has an @ after a / or a ?"));
+        }
+        let parsed = ConnectionString::parse(url).map_err(|error| match &*error.kind {
+            ErrorKind::InvalidArgument { message, .. } => wrong(message),
+            _ => wrong("it cannot be read"),
+        })?;
+        Ok(Self(parsed))
+    }
+
+    /// `None` stands for the whole deployment.
+    pub fn database(&self) -> Option<&str> {
+        self.0.default_database.as_deref()
+    }
+
+    /// A pool of connections, which the server knows as `application`. Only DNS is asked now.
+    pub async fn client(&self, application: &str) -> Result<Client> {
+        let mut options = (ClientOptions::parse(self.0.clone()).await).map_err(from_driver)?;
+        options.app_name = Some(application.to_owned());
+        (options.server_selection_timeout).get_or_insert(SERVER_SELECTION);
+        Client::with_options(options).map_err(from_driver)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_mistake_never_shows_the_password() {
+        for url in [
+            "mongodb://app:hunter2@db:x/shop",
+            "mongodb://app:hunter2/x@db/shop",
+            "mongodb://app:hunter2?x@db/shop",
+            "mongodb://app:1?hunter2=x@db/shop",
+            "mongodb://app:hunter2%zz@db/shop",
+            "mongodb://app:hunter2@x@db/shop",
+            "mongodb://app:hunter2",
+            "mongodb://app:hunter2@db/shop?tsl=true",
+            "mongodb://db/shop?password=hunter2",
+            "mongodb+srv://app:hunter2@db:1/shop",
+        ] {
+            let error = Address::parse(url).err().expect(url).to_string();
+            assert!(!error.contains("hunter2"), "{error}");
+        }
+    }
+
+    #[test]
+    fn the_path_names_the_database() {
+        let database = |url| Address::parse(url).unwrap().database().map(str::to_owned);
+        assert_eq!(database("mongodb://a,b:1/shop?tls=true").unwrap(), "shop");
+        assert_eq!(database("mongodb://a/?replicaSet=rs"), None);
+    }
+}

@@ -1,0 +1,93 @@
+//! Tells outages from what a person must mend, by the server's codes.
+
+use mongodb::error::{CommandError, ErrorKind};
+use rowtide_model::Error;
+
+/// The server's codes that callers decide by.
+pub mod code {
+    pub const UNAUTHORIZED: i32 = 13;
+    pub const NAMESPACE_NOT_FOUND: i32 = 26;
+    /// A pre-image or a post-image that was required is not there.
+    pub const NO_MATCHING_DOCUMENT: i32 = 47;
+    pub const TIME_LIMIT: i32 = 50;
+    /// The collection was dropped or renamed under a cursor.
+    pub const QUERY_PLAN_KILLED: i32 = 175;
+    pub const SNAPSHOT_TOO_OLD: i32 = 239;
+    pub const SNAPSHOT_UNAVAILABLE: i32 = 246;
+    pub const CHANGE_STREAM_HISTORY_LOST: i32 = 286;
+    pub const TOO_LARGE: i32 = 10334;
+    /// `$sample` has met the same documents too often.
+    pub const SAMPLE_FAILED: i32 = 28799;
+}
+
+/// Elections, shutdowns, lost cursors, interruptions, and shards that cannot be reached or have moved.
+const OUTAGES: [i32; 31] = [
+    6, 7, 24, 43, 50, 63, 89, 91, 94, 133, 134, 136, 150, 175, 189, 202, 211, 234, 237, 249, 262,
+    279, 462, 9001, 10107, 11600, 11601, 11602, 13388, 13435, 13436,
+];
+const RETRY_LABELS: [&str; 2] = ["ResumableChangeStreamError", "RetryableError"];
+
+pub fn from_driver(error: mongodb::error::Error) -> Error {
+    let has_label = RETRY_LABELS.iter().any(|label| error.contains_label(label));
+    match *error.kind {
+        ErrorKind::Command(refusal) => from_server(refusal, has_label),
+        ErrorKind::Authentication { message, .. } => Error::stop("cannot log in to MongoDB")
+            .because(message)
+            .help("check the user and the password; if the user is defined in `admin`, add ?authSource=admin to the URL"),
+        ErrorKind::InvalidTlsConfig { message, .. } => Error::usage("cannot set up TLS for MongoDB")
+            .because(message)
+            .help("tlsCAFile and tlsCertificateKeyFile must name PEM files, and the key must have no password"),
+        ErrorKind::InvalidArgument { message, .. } => {
+            Error::usage("the MongoDB URL is not valid").because(message)
+        }
+        ErrorKind::ServerSelection { message, .. } => Error::transient("cannot reach MongoDB")
+            .because(unreached(&message))
+            .help(
+                "check the host, the port, and tls=true and tlsCAFile in the URL; \
+                 if the replica set's own host names cannot be reached from here, add directConnection=true",
+            ),
+        kind @ (ErrorKind::Io(_)
+        | ErrorKind::ConnectionPoolCleared { .. }
+        | ErrorKind::DnsResolve { .. }) => Error::transient("cannot reach MongoDB").because(kind),
+        // What could not be read may be a document.
+        ErrorKind::Bson(_) | ErrorKind::BsonDeserialization(_) => {
+            Error::stop("MongoDB has sent a reply that cannot be read")
+        }
+        kind => Error::stop("cannot use MongoDB").because(kind),
+    }
+}
+
+fn from_server(refusal: CommandError, has_label: bool) -> Error {
+    let error = match refusal.code {
+        // The rest of the message repeats the whole command, which may hold keys.
+        code::UNAUTHORIZED => Error::stop("MongoDB does not allow it")
+            .because(refusal.message.split(" { ").next().unwrap_or_default())
+            .help("put a user in the URL that has the role `read` on the database, or `readAnyDatabase` for a whole deployment"),
+        code if has_label || OUTAGES.contains(&code) => {
+            Error::transient("MongoDB has broken off").because(refusal.message)
+        }
+        _ => Error::stop("MongoDB refuses").because(refusal.message),
+    };
+    error.with_code(refusal.code.to_string())
+}
+
+/// The server's code, if the error is the server's.
+pub fn code_of(error: &Error) -> Option<i32> {
+    error.code()?.parse().ok()
+}
+
+/// The driver describes all that it knows of each server. Its address and its error are what helps.
+fn unreached(description: &str) -> String {
+    let servers = description.split("{ Address: ").skip(1).map(|server| {
+        let address = server.split(',').next().unwrap_or_default();
+        let error = server.split_once("Error: Kind: ");
+        match error.and_then(|(_, error)| error.split(", labels:").next()) {
+            Some(error) => format!("{address}: {error}"),
+            None => format!("{address} is no primary, or does not answer"),
+        }
+    });
+    match Vec::from_iter(servers).join("; ") {
+        none if none.is_empty() => "no server belongs to the replica set that the URL names".into(),
+        servers => servers,
+    }
+}

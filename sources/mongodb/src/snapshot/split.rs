@@ -1,0 +1,148 @@
+//! Cuts a collection into ranges of `_id`, at sampled values.
+//!
+//! The ranges are compared with `$expr`, which orders values of all types as the index does. A plain
+//! `$gt` would match only those of its own type. So any bounds leave no document out, and poor ones
+//! only make the parts uneven.
+
+use futures_util::StreamExt;
+use mongodb::bson::{RawArrayBuf, RawBson, RawDocumentBuf, rawdoc};
+use rowtide_client_mongodb::{code, code_of, from_driver};
+use rowtide_model::source::Layout;
+use rowtide_model::{Error, Result, TableName};
+use serde::Deserialize;
+use serde_json::json;
+
+use crate::deployment::{Deployment, documents, unreadable};
+
+/// What a reader holds at a time. The documents' mean size turns it into a count.
+const BATCH_BYTES: u64 = 1 << 20;
+const MOST_PARTS: u64 = 4096;
+/// The layout is stored as one entry.
+const MOST_BOUND_BYTES: usize = 256 << 10;
+const SAMPLES_PER_PART: u64 = 16;
+/// For a sample of a twentieth or more, the server would read and sort the whole collection.
+const DOCUMENTS_PER_SAMPLE: u64 = 25;
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Size {
+    count: f64,
+    size: f64,
+}
+
+pub(super) async fn split(deployment: &Deployment, name: &TableName) -> Result<Layout> {
+    let (count, bytes) = size(deployment, name).await?;
+    let parts = bytes
+        .div_ceil(deployment.config.part_bytes.get() as u64)
+        .min(MOST_PARTS);
+    let samples = (parts * SAMPLES_PER_PART).min(count / DOCUMENTS_PER_SAMPLE);
+    let mut bounds = Vec::new();
+    if parts > 1 && samples > 0 {
+        bounds = sample(deployment, name, samples, samples.div_ceil(parts)).await?;
+    }
+    while bounds.iter().map(String::len).sum::<usize>() > MOST_BOUND_BYTES {
+        bounds = bounds.into_iter().skip(1).step_by(2).collect();
+    }
+    let batch = (BATCH_BYTES * count)
+        .checked_div(bytes)
+        .unwrap_or(1000)
+        .max(1);
+    Ok(Layout {
+        parts: bounds.len() as u64 + 1,
+        estimated_rows: count,
+        detail: json!({"batch": batch, "bounds": bounds}),
+    })
+}
+
+/// How many documents there are, and their bytes.
+async fn size(deployment: &Deployment, name: &TableName) -> Result<(u64, u64)> {
+    let command = rawdoc! {
+        "aggregate": &*name.table,
+        "pipeline": [
+            {"$collStats": {"storageStats": {}}},
+            {"$project": {"count": {"$toDouble": "$storageStats.count"}, "size": {"$toDouble": "$storageStats.size"}}},
+        ],
+        "cursor": {},
+    };
+    let shards = match deployment.ask::<Size>(&name.db, command).await {
+        Err(error) if code_of(&error) == Some(code::NAMESPACE_NOT_FOUND) => Vec::new(),
+        shards => shards?,
+    };
+    let sum = |of: fn(&Size) -> f64| shards.iter().map(of).sum::<f64>() as u64;
+    Ok((sum(|shard| shard.count), sum(|shard| shard.size)))
+}
+
+/// Every `step`th of so many `_id`s, in order, each as the hex of a document.
+async fn sample(
+    deployment: &Deployment,
+    name: &TableName,
+    samples: u64,
+    step: u64,
+) -> Result<Vec<String>> {
+    let command = rawdoc! {
+        "aggregate": &*name.table,
+        "pipeline": [{"$sample": {"size": samples as i64}}, {"$project": {"_id": 1}}, {"$sort": {"_id": 1}}],
+        "allowDiskUse": true,
+        "cursor": {},
+    };
+    let mut cursor = deployment.cursor(&name.db, command, samples as u32).await?;
+    let (mut bounds, mut seen) = (Vec::new(), 0u64);
+    while let Some(batch) = cursor.next().await {
+        let batch = batch.map_err(|error| match from_driver(error) {
+            error if code_of(&error) == Some(code::SAMPLE_FAILED) => {
+                Error::look_again(error.message())
+            }
+            error => error,
+        })?;
+        for id in documents(&batch)? {
+            if seen > 0 && seen.is_multiple_of(step) {
+                bounds.push(hex::encode(id?));
+            }
+            seen += 1;
+        }
+    }
+    Ok(bounds)
+}
+
+/// How many documents to fetch at a time.
+pub(super) fn batch(layout: &Layout) -> u32 {
+    layout.detail["batch"].as_u64().unwrap_or(1) as u32
+}
+
+/// The stages that read a part in order, or what it has after the `_id` in the document `sent`.
+pub(super) fn range(
+    layout: &Layout,
+    part: u64,
+    sent: Option<&[u8]>,
+) -> Result<[RawDocumentBuf; 2]> {
+    let bound = |index: u64| {
+        let text = layout.detail["bounds"].get(index as usize)?.as_str()?;
+        Some(hex::decode(text).map_err(unreadable))
+    };
+    let operands = |document: Vec<u8>| {
+        let document = RawDocumentBuf::from_bytes(document).map_err(unreadable)?;
+        let id = document
+            .get("_id")
+            .ok()
+            .flatten()
+            .ok_or_else(|| unreadable(()))?;
+        let literal = rawdoc! {"$literal": RawBson::from(id)};
+        Ok::<_, Error>(RawArrayBuf::from_iter([
+            "$_id".into(),
+            RawBson::from(literal),
+        ]))
+    };
+    let mut tests = RawArrayBuf::new();
+    if let Some(sent) = sent {
+        tests.push(rawdoc! {"$gt": operands(sent.to_vec())?});
+    } else if let Some(lowest) = part.checked_sub(1).and_then(bound) {
+        tests.push(rawdoc! {"$gte": operands(lowest?)?});
+    }
+    if let Some(next) = bound(part) {
+        tests.push(rawdoc! {"$lt": operands(next?)?});
+    }
+    Ok([
+        rawdoc! {"$match": {"$expr": {"$and": tests}}},
+        rawdoc! {"$sort": {"_id": 1}},
+    ])
+}

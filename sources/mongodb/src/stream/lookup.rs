@@ -1,0 +1,111 @@
+//! Finds the documents of updates that have no post-image, with one query for many.
+//!
+//! Invariant: a document is read as of its update or later, and never from a write that can be
+//! rolled back. If it has changed again, a later event follows; so the sink ends up right.
+
+use futures_util::StreamExt;
+use mongodb::bson::{RawArrayBuf, RawDocument, Timestamp, rawdoc};
+use rowtide_client_mongodb::from_driver;
+use rowtide_model::{Context, Result, TableName};
+use rustc_hash::FxHashMap;
+
+use super::Item;
+use crate::change::{id_of, key_text};
+use crate::deployment::{Deployment, cursor_of, documents, unreadable};
+use crate::position::ClusterTime;
+
+const MOST_KEYS: usize = 1000;
+/// Bounds the keys of a query, and what is kept of earlier answers. An answer has up to 16 MB.
+const MOST_BYTES: usize = 8 << 20;
+
+pub(super) struct Lookup {
+    /// By target and key. `None` if the document has gone.
+    found: FxHashMap<usize, FxHashMap<Box<str>, Option<Box<[u8]>>>>,
+    bytes: usize,
+    /// How many keys to ask for. It shrinks when their documents do not fit an answer.
+    keys: usize,
+}
+
+impl Lookup {
+    pub fn new() -> Self {
+        Self {
+            found: FxHashMap::default(),
+            bytes: 0,
+            keys: MOST_KEYS,
+        }
+    }
+
+    /// What was found is too old for the next batch's events.
+    pub fn forget(&mut self) {
+        self.found.clear();
+        self.bytes = 0;
+    }
+
+    /// The document of the first of `items`, whose key is `key`. The others are the rest of its batch.
+    pub async fn document(
+        &mut self,
+        deployment: &Deployment,
+        (target, name): (usize, &TableName),
+        key: &str,
+        items: &[Item<'_>],
+    ) -> Result<Option<&[u8]>> {
+        while !(self.found.get(&target)).is_some_and(|found| found.contains_key(key)) {
+            if self.bytes > MOST_BYTES {
+                self.forget();
+            }
+            let fetching = self.fetch(deployment, (target, name), items).await;
+            fetching.during(|| format!("cannot look up a document of {name}"))?;
+        }
+        Ok(self.found[&target][key].as_deref())
+    }
+
+    async fn fetch(
+        &mut self,
+        deployment: &Deployment,
+        (target, name): (usize, &TableName),
+        items: &[Item<'_>],
+    ) -> Result<()> {
+        let is_wanted = |item: &&Item| item.target == Some(target) && item.lacks_document();
+        let (mut ids, mut asked, mut buffer) = (RawArrayBuf::new(), Vec::new(), Vec::new());
+        for item in items.iter().filter(is_wanted).take(self.keys) {
+            asked.push(Box::from(key_text(item.change.id()?.0, &mut buffer)?));
+            let key = RawDocument::from_bytes(item.change.key).map_err(unreadable)?;
+            ids.push((key.get("_id").ok().flatten()).ok_or_else(|| unreadable(()))?);
+            if ids.as_bytes().len() > MOST_BYTES {
+                break;
+            }
+        }
+        let latest = items.iter().map(|item| item.position).max();
+        let latest = Timestamp::from(ClusterTime::of(latest.unwrap_or_default()));
+        // With room for one more, the server sees the end, and closes the cursor.
+        let room = asked.len() as u32 + 1;
+        let command = rawdoc! {
+            "find": &*name.table,
+            "filter": {"_id": {"$in": ids}},
+            "batchSize": i64::from(room),
+            "readConcern": {"level": "majority", "afterClusterTime": latest},
+        };
+        let mut cursor = deployment.cursor(&name.db, command, room).await?;
+        let batch = cursor.next().await.ok_or_else(|| unreadable(()))?;
+        let (batch, found) = (
+            batch.map_err(from_driver)?,
+            self.found.entry(target).or_default(),
+        );
+        let mut count = 0;
+        for document in documents(&batch)? {
+            let document = document?;
+            let key = key_text(id_of(document)?, &mut buffer)?;
+            found.insert(key.into(), Some(document.into()));
+            (count, self.bytes) = (count + 1, self.bytes + document.len());
+        }
+        if asked.len() == 1 || cursor_of(&batch)?.get_i64("id").map_err(unreadable)? == 0 {
+            for key in asked {
+                found.entry(key).or_insert(None);
+            }
+            self.keys = MOST_KEYS.min(self.keys + 1 + self.keys / 8);
+        } else {
+            self.keys = (count / 2).max(1);
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,379 @@
+//! Sends a change stream's events.
+//!
+//! Invariant: a position is reported only when every event up to it has been sent, and none after.
+//! Nothing marks the last event of a transaction, and a batch may end anywhere. So a time has passed
+//! only when the server shows a later one, or has nothing more to give.
+
+mod feed;
+mod lookup;
+mod targets;
+
+use std::time::Duration;
+
+use mongodb::raw_batch_cursor::RawBatch;
+use rowtide_client_mongodb::{code, code_of, row};
+use rowtide_model::source::{Flow, Outbox, Pace, Rows, Stale};
+use rowtide_model::{Arena, Error, Event, Op, Position, Result, TableName, lock, now_ms};
+
+use self::feed::{BATCH, Feed, Fill, token_after};
+use self::lookup::Lookup;
+use self::targets::{Target, Targets};
+use crate::capture::Capture;
+use crate::catalog::details;
+use crate::change::{Change, Pieces, key_text};
+use crate::config::FullDocument;
+use crate::deployment::documents;
+use crate::listing::{Kind, list};
+use crate::pipeline::lacks;
+use crate::position::{ClusterTime, of_token};
+use crate::resume;
+use crate::watch::Start;
+
+/// How long the runtime may go without a word.
+const TICK: Duration = Duration::from_millis(250);
+
+/// A whole event of a batch.
+struct Item<'a> {
+    change: Change<'a>,
+    position: Position,
+    /// `None` unless it is wanted.
+    target: Option<usize>,
+}
+
+impl Item<'_> {
+    fn lacks_document(&self) -> bool {
+        self.change.document.is_none() && self.change.operation == b"update"
+    }
+}
+
+pub(crate) struct Stream<'c> {
+    capture: &'c Capture,
+    targets: Targets,
+    fill: Fill,
+    from: Position,
+    /// Where a feed goes on after the last batch.
+    start: Start,
+    /// Everything up to here has been sent.
+    reached: Position,
+    /// The second of the position that was last noted for `rowtide status`.
+    noted: u32,
+    pieces: Pieces,
+    lookup: Lookup,
+    key: Vec<u8>,
+    arena: Arena,
+}
+
+impl<'c> Stream<'c> {
+    pub fn new(capture: &'c Capture, from: Position, out: &dyn Outbox) -> Self {
+        let (targets, config) = (Targets::new(&lock(&capture.catalog), out), capture.config());
+        let has_images = |target: &Target| {
+            let since = target.known.facts.images_since;
+            !target.known.is_present || since.is_some_and(|it| it.passed() <= target.window.after)
+        };
+        // A pipeline must see the document, so then the server has to find it, in one way for all.
+        let fill = match config.full_document {
+            FullDocument::Required => Fill::Required,
+            _ if config.pipeline.is_empty() => Fill::IfKept,
+            FullDocument::Auto if targets.all.iter().all(has_images) => Fill::Required,
+            _ => Fill::LookedUp,
+        };
+        Self {
+            capture,
+            targets,
+            fill,
+            from,
+            start: Start::At(ClusterTime::before(from)),
+            reached: from,
+            noted: 0,
+            pieces: Pieces::default(),
+            lookup: Lookup::new(),
+            key: Vec::new(),
+            arena: Arena::new(),
+        }
+    }
+
+    pub async fn run(mut self, out: &mut dyn Outbox) -> Result<()> {
+        let (mut feed, mut pace) = (self.open(), Pace::Behind);
+        loop {
+            if self.pause(out, pace).await? == Flow::Stop {
+                return Ok(());
+            }
+            pace = match feed.next(TICK).await {
+                Ok(None) => Pace::Behind,
+                Ok(Some(batch)) => match self.take(&batch, out).await? {
+                    Some(pace) => pace,
+                    None => return Ok(()),
+                },
+                Err(error) => {
+                    self.recover(error).await?;
+                    feed = self.open();
+                    Pace::Behind
+                }
+            };
+        }
+    }
+
+    fn open(&self) -> Feed {
+        let capture = self.capture;
+        let mut names = Vec::from_iter(self.targets.all.iter().map(|it| it.name().clone()));
+        if names.is_empty() {
+            // The position must still move, and the user may have rights on just this one.
+            names.extend(lock(&capture.catalog).known.keys().next().cloned());
+        }
+        // A filter costs the server time for each event, and we would drop the same ones.
+        let needs_filter = self.fill != Fill::IfKept || capture.leaves_some_out();
+        Feed::open(
+            &capture.deployment,
+            (&names, needs_filter),
+            self.fill,
+            self.start.clone(),
+        )
+    }
+
+    /// Goes on with look-ups if a post-image is missing because its collection no longer keeps them.
+    async fn recover(&mut self, error: Error) -> Result<()> {
+        let (deployment, config) = (&self.capture.deployment, self.capture.config());
+        match code_of(&error) {
+            Some(code::CHANGE_STREAM_HISTORY_LOST) => Err(resume::rolled_over(self.reached)),
+            Some(code::NO_MATCHING_DOCUMENT) => {
+                let listing = list(deployment).await?;
+                let has_kept = |it: &Target| it.known.facts.has_kept_images(listing.get(it.name()));
+                let is_ours =
+                    self.fill == Fill::Required && config.full_document == FullDocument::Auto;
+                if !is_ours || self.targets.all.iter().all(has_kept) {
+                    return Err(image_is_gone("a change"));
+                }
+                self.fill = Fill::LookedUp;
+                Ok(())
+            }
+            _ => Err(config
+                .pipeline
+                .discreetly(error)
+                .during("cannot read the change stream")),
+        }
+    }
+
+    /// Reports the position between two batches.
+    async fn pause(&mut self, out: &mut dyn Outbox, pace: Pace) -> Result<Flow> {
+        // Another shard may still have an event at this very position.
+        if self.capture.deployment.hello.is_sharded() && self.reached.ordinal > 0 {
+            return Ok(Flow::Continue);
+        }
+        let time = ClusterTime::before(self.reached);
+        if std::mem::replace(&mut self.noted, time.seconds()) != time.seconds() {
+            out.note(resume::progress(self.reached));
+        }
+        out.boundary(self.reached, pace).await
+    }
+
+    /// Sends a batch. `None` if the runtime has said to stop.
+    async fn take(&mut self, batch: &RawBatch, out: &mut dyn Outbox) -> Result<Option<Pace>> {
+        let joined = Arena::new();
+        let (items, count) = self.items(batch, &joined)?;
+        let pace = if count < BATCH {
+            Pace::CaughtUp
+        } else {
+            Pace::Behind
+        };
+        let (last, seen_ms) = (items.last().map(|item| item.position.log), now_ms());
+        self.lookup.forget();
+        for (index, item) in items.iter().enumerate() {
+            if item.position.log > self.reached.log {
+                let pace = if Some(item.position.log) == last {
+                    pace
+                } else {
+                    Pace::Behind
+                };
+                if out.boundary(Position::at(item.position.log), pace).await? == Flow::Stop {
+                    return Ok(None);
+                }
+            }
+            if let Some(target) = item.target {
+                self.send(target, &items[index..], seen_ms, out).await?;
+            }
+            self.reached = item.position;
+        }
+
+        let token = token_after(batch)?;
+        let looked = of_token(token.as_bytes())?;
+        self.start = Start::After(token.to_owned());
+        // A router answers without waiting for its shards, so its silence proves nothing.
+        let has_passed = looked.ordinal == 0 || count == 0;
+        let safe = match has_passed && !self.capture.deployment.hello.is_sharded() {
+            true => ClusterTime::of(looked).passed(),
+            false => Position::at(looked.log),
+        };
+        self.reached = self.reached.max(safe);
+        Ok(Some(pace))
+    }
+
+    /// The events after `from`, and how many documents the batch has.
+    fn items<'b>(
+        &mut self,
+        batch: &'b RawBatch,
+        joined: &'b Arena,
+    ) -> Result<(Vec<Item<'b>>, u32)> {
+        let (mut items, mut count) = (Vec::new(), 0);
+        for event in documents(batch)? {
+            let event = event?;
+            count += 1;
+            let mut change = Change::read(event)?;
+            if let Some(is_last) = change.piece {
+                self.pieces.add(event)?;
+                if !is_last {
+                    continue;
+                }
+                change = Change::read(joined.alloc_slice_copy(&self.pieces.join()))?;
+            }
+            let position = of_token(change.token)?;
+            let target = match change.operation {
+                _ if position <= self.from => continue,
+                b"insert" | b"update" | b"replace" | b"delete" | b"drop" => {
+                    self.targets.find(change.namespace)?
+                }
+                b"rename" if !change.to.is_empty() => self.targets.find(change.to)?,
+                // Each collection of a dropped database has had its own event.
+                b"rename" | b"dropDatabase" | b"invalidate" => None,
+                _ => return Err(lacks("operationType")),
+            };
+            items.push(Item {
+                change,
+                position,
+                target: target.filter(|&it| self.targets.all[it].window.admits(position)),
+            });
+        }
+        Ok((items, count))
+    }
+
+    /// Sends the first of `items`. The rest of its batch tells what else to look up.
+    async fn send(
+        &mut self,
+        place: usize,
+        items: &[Item<'_>],
+        seen_ms: i64,
+        out: &mut dyn Outbox,
+    ) -> Result<()> {
+        let (
+            item @ Item {
+                change, position, ..
+            },
+            time,
+        ) = (&items[0], ClusterTime::of(items[0].position));
+        let op = match change.operation {
+            b"insert" => Op::Create,
+            b"delete" => Op::Delete,
+            b"drop" => Op::Truncate,
+            b"rename" => return self.renamed_to(place, time, out).await,
+            _ => Op::Update,
+        };
+        if item.lacks_document() {
+            self.allow_lookup(place, time).await?;
+        }
+        let target = &self.targets.all[place];
+        let (mut before, mut after) = (None, None);
+        if op != Op::Truncate {
+            let (id, is_whole_key) = change.id()?;
+            if !is_whole_key {
+                return Err(scattered(target.name(), self.capture));
+            }
+            let key = key_text(id, &mut self.key)?;
+            if op == Op::Delete || change.before.is_some() {
+                before = Some(row::values(key, change.before));
+            }
+            let document = match change.document {
+                _ if op == Op::Delete => None,
+                Some(document) => Some(document),
+                None if item.lacks_document() => {
+                    let (deployment, target) = (&self.capture.deployment, (place, target.name()));
+                    let Some(found) = self.lookup.document(deployment, target, key, items).await?
+                    else {
+                        out.superseded(target.1);
+                        return Ok(());
+                    };
+                    Some(found)
+                }
+                None => return Err(lacks("fullDocument")),
+            };
+            after = document.map(|document| row::values(key, Some(document)));
+        }
+        let event = Event {
+            op,
+            before: before.as_ref().map(|row| &row[..]),
+            after: after.as_ref().map(|row| &row[..]),
+            position: *position,
+            committed_ms: change.wall_ms.unwrap_or(time.millis()),
+            seen_ms,
+            copied: false,
+            details: &details(time),
+        };
+        self.arena.reset();
+        let record = target.known.envelope.record(&event, &self.arena);
+        (out as &mut dyn Rows).send(&record).await
+    }
+
+    /// Fails if the update at `time` should have had a post-image.
+    async fn allow_lookup(&mut self, place: usize, time: ClusterTime) -> Result<()> {
+        // The server was to find the document. Ours would not have passed through the pipeline.
+        if self.fill != Fill::IfKept {
+            return Err(lacks("fullDocument"));
+        }
+        let target = &mut self.targets.all[place];
+        let is_due = (target.known.facts.images_since).is_some_and(|since| since < time);
+        if is_due && self.capture.config().full_document == FullDocument::Auto {
+            let listing = list(&self.capture.deployment).await?;
+            if target
+                .known
+                .facts
+                .has_kept_images(listing.get(target.name()))
+            {
+                return Err(image_is_gone(&format!(
+                    "an update of {} at {time}",
+                    target.name()
+                )));
+            }
+            target.known.facts.images_since = None;
+        }
+        Ok(())
+    }
+
+    /// A survey notices another collection under the name, but not the same one that was away.
+    async fn renamed_to(
+        &mut self,
+        place: usize,
+        time: ClusterTime,
+        out: &mut dyn Outbox,
+    ) -> Result<()> {
+        let name = self.targets.all[place].name();
+        let listing = list(&self.capture.deployment).await?;
+        let known = lock(&self.capture.catalog).known.get(name).cloned();
+        let is_back = known.zip(listing.get(name)).is_some_and(|(known, now)| {
+            known.is_present && known.facts.seen < time && known.facts.uuid == now.uuid
+        });
+        if is_back {
+            let stale = Stale {
+                extra_rows: true,
+                reason: "it has had another name for a while".to_owned(),
+                ..Stale::default()
+            };
+            out.distrust(name, stale);
+        }
+        Ok(())
+    }
+}
+
+fn image_is_gone(of: &str) -> Error {
+    Error::stop(format!(
+        "MongoDB no longer has the pre- or post-image of {of}, or never had"
+    ))
+    .help(
+        "--set change.stream.full.document=updateLookup goes on with today's documents, and \
+         change.stream.full.document.before.change=whenAvailable without the earlier ones",
+    )
+}
+
+/// The collection has been sharded since the last survey.
+fn scattered(name: &TableName, capture: &Capture) -> Error {
+    let obstacle = Kind::Scattered.obstacle(name, &capture.demand.tables);
+    let obstacle = obstacle.expect("that kind is never captured");
+    Error::stop(obstacle.problem).help(obstacle.remedy)
+}
