@@ -10,7 +10,7 @@ use std::process::{Command, ExitCode};
 
 use anyhow::{Context, Result};
 use rowtide_servers::command::{cargo, run};
-use rowtide_servers::{Flavor, Kafka, MysqlOptions, Postgres};
+use rowtide_servers::{Flavor, Kafka, Mongodb, MysqlOptions, Postgres};
 
 const USAGE: &str = "\
 usage: cargo xtask COMMAND
@@ -22,7 +22,7 @@ usage: cargo xtask COMMAND
   bless [FILTER]    regenerate snapshots and docs; read the diff
   bench [ARGS]      measure Rowtide beside Debezium and the databases' own tools;
                     `cargo xtask bench --help` lists the scenarios
-  servers           start Postgres, Kafka, MySQL and MariaDB, until Ctrl-C
+  servers           start Postgres, Kafka, MySQL, MariaDB and MongoDB, until Ctrl-C
 
 Servers are installed on first use. ROWTIDE_CACHE chooses the folder.";
 
@@ -100,6 +100,8 @@ fn servers() -> Result<()> {
         println!("export {}={}", flavor.variable(), server.url());
         mysqls.push(server);
     }
+    let mongodb = Mongodb::options().small().start()?;
+    println!("export {}={}", Mongodb::VARIABLE, mongodb.url());
     println!("# psql: {}", postgres.bin_dir().join("psql").display());
     println!("# With these variables set, the tests use these servers. Ctrl-C removes them.");
     loop {

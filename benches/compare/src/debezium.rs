@@ -50,8 +50,21 @@ pub const AS_SHIPPED: Tuning = Tuning {
     connector: "",
 };
 
+impl Tuning {
+    /// A worker with no connector yet.
+    pub fn worker(&self, broker: &Broker) -> Result<Connect> {
+        Connect::new(broker.address(), self.jvm, self.worker)
+    }
+}
+
 /// A configured worker with one connector, which captures `orders`.
 pub struct Debezium(Connect);
+
+impl From<Connect> for Debezium {
+    fn from(connect: Connect) -> Self {
+        Self(connect)
+    }
+}
 
 /// A worker that has been started. Dropping it kills it.
 pub struct Worker(ConnectWorker);
@@ -76,7 +89,7 @@ pub fn hold_log(db: &Database) {
 impl Debezium {
     /// Installs and configures, so that none of this counts as starting.
     pub fn new(db: &Database, broker: &Broker, tuning: &Tuning, snapshot: &str) -> Result<Self> {
-        let mut connect = Connect::new(broker.address(), tuning.jvm, tuning.worker)?;
+        let mut connect = tuning.worker(broker)?;
         let properties = format!(
             "publication.name=peer
              publication.autocreate.mode=filtered
@@ -102,7 +115,7 @@ impl Debezium {
             "GRANT RELOAD, SHOW DATABASES ON *.* TO {}",
             db.user()
         ));
-        let mut connect = Connect::new(broker.address(), tuning.jvm, tuning.worker)?;
+        let mut connect = tuning.worker(broker)?;
         let properties = format!("snapshot.mode={snapshot}\n{}", tuning.connector);
         let (name, login) = (
             format!("peer_{}", db.name()),

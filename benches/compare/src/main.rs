@@ -8,6 +8,7 @@ mod debezium;
 mod idle;
 mod latency;
 mod ledger;
+mod mongodb;
 mod mysql;
 mod orders;
 mod replica;
@@ -34,12 +35,14 @@ use crate::report::Report;
 #[command(bin_name = "cargo xtask bench")]
 struct Args {
     /// What to measure. Those before `replica-copy` write to Kafka, beside Debezium: first from
-    /// Postgres, then from MySQL. The others write to a database, beside its own tools. `shapes`,
+    /// Postgres, then from MySQL; and from MongoDB, beside its own connector.
+    /// The others write to a database, beside its own tools. `shapes`,
     /// `mysql-shapes` and `replica-shapes` are unusual work, and each stands for the rest of its group
     #[arg(
         default_values = ["copy", "stream", "idle", "latency"],
         value_parser = PossibleValuesParser::new(
-            postgres_names().chain(mysql::names()).chain(replica::names().map(|name| &*name.leak()))
+            postgres_names().chain(mysql::names()).chain(mongodb::NAMES)
+                .chain(replica::names().map(|name| &*name.leak()))
         ),
     )]
     scenarios: Vec<String>,
@@ -95,6 +98,10 @@ fn main() -> Result<()> {
         into_kafka("MySQL 9.6", |report| {
             mysql::measure(&bench, report, &|name| args.wants(name))
         })?;
+    }
+    if mongodb::NAMES.iter().any(|name| args.wants(name)) {
+        let bench = Bench::start(args.rows, binary.clone(), !args.no_peer)?;
+        mongodb::measure(&bench, &|name| args.wants(name))?;
     }
     if replica::names().any(|name| args.wants(&name)) {
         let site = Site::start(args.rows, binary, !args.no_peer)?;

@@ -18,9 +18,28 @@ use crate::usage::{self, Usage};
 
 /// What a piece of work cost the contender, and the CPU of the source and of the broker.
 #[derive(Clone, Copy)]
-struct Cost {
+pub struct Cost {
     own: Usage,
     servers: [Duration; 2],
+}
+
+/// Where a race is run.
+pub struct Track<'a> {
+    pub url: String,
+    pub topic: String,
+    pub peer_topic: String,
+    pub server_cpu: Box<dyn Fn() -> Result<Duration> + 'a>,
+}
+
+impl<'a, O: Orders> From<&'a O> for Track<'a> {
+    fn from(db: &'a O) -> Self {
+        Self {
+            url: db.url(),
+            topic: db.topic(),
+            peer_topic: db.peer_topic(),
+            server_cpu: Box::new(|| db.server_cpu()),
+        }
+    }
 }
 
 pub fn copy<O: Orders>(bench: &Bench, db: &O, report: &mut Report) -> Result<()> {
@@ -59,36 +78,37 @@ pub fn stream<O: Orders>(bench: &Bench, db: &O, report: &mut Report) -> Result<(
 }
 
 /// Has each contender write its `records`, and then checks its topic.
-fn race(
+pub fn race<'a>(
     bench: &Bench,
-    db: &impl Orders,
+    track: impl Into<Track<'a>>,
     snapshot: &str,
     peer: Option<Debezium>,
     records: u64,
     check: impl Fn(&str) -> Result<()>,
 ) -> Result<Pair<Cost>> {
-    let servers = || Ok([db.server_cpu()?, bench.broker_cpu()?]);
+    let track = track.into();
+    let servers = || Ok([(track.server_cpu)()?, bench.broker_cpu()?]);
     let mut cost = Pair {
         rowtide: None,
         peer: None,
     };
-    if let Some(rowtide) = bench.rowtide(&db.url()) {
+    if let Some(rowtide) = bench.rowtide(&track.url) {
         eprintln!("  Rowtide");
         let earlier = servers()?;
         let own = Usage::of_whole_run(&rowtide.set("snapshot.mode", snapshot))?;
         let servers = since(earlier, servers()?);
         cost.rowtide = Some(Cost { own, servers });
-        check(&db.topic()).context("Rowtide's output is wrong")?;
-        bench.broker.delete_topic(&db.topic());
+        check(&track.topic).context("Rowtide's output is wrong")?;
+        bench.broker.delete_topic(&track.topic);
     }
     if let Some(peer) = peer {
-        eprintln!("  Debezium");
-        let topic = db.peer_topic();
+        eprintln!("  The peer");
+        let topic = track.peer_topic;
         bench.broker.create_topic(&topic, 1, &[]);
         let log = Log::open(bench, &topic)?;
         let watch = |process| log.watch(process, records.try_into()?, &servers);
         cost.peer = Some(peer.spawn()?.during(watch)?);
-        check(&topic).context("Debezium's output is wrong")?;
+        check(&topic).context("the peer's output is wrong")?;
         drop(log);
         bench.broker.delete_topic(&topic);
     }
@@ -99,7 +119,14 @@ fn since(earlier: [Duration; 2], now: [Duration; 2]) -> [Duration; 2] {
     [0, 1].map(|server| now[server].saturating_sub(earlier[server]))
 }
 
-fn compare(report: &mut Report, phase: &str, item: &str, items: u64, cost: Pair<Cost>, goal: f64) {
+pub fn compare(
+    report: &mut Report,
+    phase: &str,
+    item: &str,
+    items: u64,
+    cost: Pair<Cost>,
+    goal: f64,
+) {
     let title = format!("{phase} of {} {item}s", count(items));
     let rate = cost.map(|cost| items as f64 / cost.own.elapsed.as_secs_f64());
     report.compare(&title, &format!("{item}s/s"), rate, Goal::Times(goal));

@@ -6,7 +6,7 @@
 //! One Postgres and one Kafka start on first use and serve the whole run. `ROWTIDE_TEST_POSTGRES`
 //! and `ROWTIDE_TEST_KAFKA` name running ones instead, as `cargo xtask servers` prints them.
 //! So it is with MySQL 9, MySQL 8.0 and MariaDB, and `ROWTIDE_TEST_MYSQL`, `ROWTIDE_TEST_MYSQL8`
-//! and `ROWTIDE_TEST_MARIADB`.
+//! and `ROWTIDE_TEST_MARIADB`; and with MongoDB, and `ROWTIDE_TEST_MONGODB`.
 //! A test that restarts or reconfigures a server starts its own, from [`servers`].
 
 mod avro;
@@ -15,6 +15,7 @@ pub mod conformance;
 mod database;
 mod event;
 mod fold;
+mod mongodb;
 mod mysql;
 mod mysql_session;
 mod probe;
@@ -26,11 +27,13 @@ mod sqlite;
 mod topic;
 mod wait;
 
+pub use ::bson;
 pub use avro::decimal_text;
 pub use broker::Broker;
 pub use database::Database;
 pub use event::Event;
 pub use fold::{fold, sorted};
+pub use mongodb::MongoDatabase;
 pub use mysql::MysqlDatabase;
 pub use mysql_session::MysqlSession;
 pub use probe::Probe;

@@ -1,4 +1,4 @@
-//! A standalone Kafka Connect worker with Debezium's connectors.
+//! A standalone Kafka Connect worker with Debezium's connectors, or MongoDB's.
 
 use std::fs::{self, File};
 use std::path::Path;
@@ -31,6 +31,7 @@ pub struct ConnectWorker {
 
 impl Connect {
     pub const DEBEZIUM_VERSION: &str = "3.7.1.Final";
+    pub const MONGODB_VERSION: &str = "2.0.1";
 
     /// `broker` is `host:port`. `worker` has lines of properties, beyond those for writing JSON.
     pub fn new(broker: &str, jvm: &[&str], worker: &str) -> Result<Self> {
@@ -135,6 +136,24 @@ impl Connect {
         self.add("mysql", name, (port, db, password), &properties)
     }
 
+    /// Adds MongoDB's own source connector, for the database `db`.
+    pub fn mongodb(&mut self, url: &str, db: &str, properties: &str) -> Result<()> {
+        let version = Self::MONGODB_VERSION;
+        let artifact = format!("org.mongodb.kafka:mongo-kafka-connect:{version}");
+        let jars = java::jars(&format!("mongo-kafka-connect-{version}"), &[&artifact])?;
+        link_plugin(&jars, &self.folder.join("plugins/mongodb"))?;
+        let properties = format!(
+            "name=mongodb
+             connector.class=com.mongodb.kafka.connect.MongoSourceConnector
+             connection.uri={url}
+             database={db}
+             {properties}"
+        );
+        fs::write(self.folder.join("mongodb.properties"), properties)?;
+        self.command.arg("mongodb.properties");
+        Ok(())
+    }
+
     fn add(
         &mut self,
         system: &str,
@@ -208,6 +227,6 @@ impl ConnectWorker {
         let state = exit.map_or("is running".into(), |status| format!("ended ({status})"));
         let log = self.log()?;
         let tail = &log[log.ceil_char_boundary(log.len().saturating_sub(6_000))..];
-        Ok(format!("Debezium {state}, and its log ends:\n{tail}"))
+        Ok(format!("Connect {state}, and its log ends:\n{tail}"))
     }
 }

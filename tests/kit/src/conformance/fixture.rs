@@ -52,6 +52,11 @@ pub trait Source: Send + Sync + Sized + 'static {
     fn apply(&self, writes: &[(Table, Write)]);
 
     fn rows(&self, table: Table) -> Vec<Row>;
+
+    /// Turns a row as a sink has it, or null, into one with `id` and `stamp`.
+    fn plain(row: Value) -> Value {
+        row
+    }
 }
 
 /// A source that keeps its log until the pipeline acknowledges it.

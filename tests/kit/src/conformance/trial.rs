@@ -32,6 +32,20 @@ pub(super) fn seed() -> u64 {
     variable("ROWTIDE_TEST_SEED", 1)
 }
 
+fn plain<S: Source>(mut content: Content) -> Content {
+    let convert = |row: &mut Value| *row = S::plain(row.take());
+    match &mut content {
+        Content::Rows(rows) => rows.iter_mut().for_each(convert),
+        Content::Log(entries) => {
+            for entry in entries {
+                convert(&mut entry.envelope["before"]);
+                convert(&mut entry.envelope["after"]);
+            }
+        }
+    }
+    content
+}
+
 pub(super) struct Trial<S, K> {
     writer: Option<(mpsc::Sender<()>, JoinHandle<()>)>,
     pub sink: K,
@@ -137,7 +151,7 @@ impl<S: Source, K: Sink> Trial<S, K> {
     }
 
     pub fn rows(&mut self, table: Table) -> Vec<Value> {
-        let content = self.sink.read(table, &self.printed);
+        let content = plain::<S>(self.sink.read(table, &self.printed));
         audit::rows(&content).into_iter().cloned().collect()
     }
 
@@ -152,7 +166,7 @@ impl<S: Source, K: Sink> Trial<S, K> {
         let load = self.load.lock().expect("the writer has failed");
         for (&table, journal) in &load.journals {
             let context = format!("table {}, seed {}", table.name, seed());
-            let content = self.sink.read(table, &self.printed);
+            let content = plain::<S>(self.sink.read(table, &self.printed));
             let promise = Promise {
                 no_repeats: K::EXACTLY_ONCE,
                 no_gaps: S::EVERY_CHANGE,
