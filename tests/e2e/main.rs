@@ -7,6 +7,7 @@ mod debezium;
 mod kafka;
 mod kafka_source;
 mod kit;
+mod mongodb;
 mod mysql;
 mod postgres;
 mod runtime;

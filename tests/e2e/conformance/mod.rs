@@ -3,6 +3,7 @@
 mod binlog;
 mod kafka;
 mod kafka_source;
+mod mongodb;
 mod mysql;
 mod postgres;
 mod printing;
@@ -23,6 +24,8 @@ use crate::BINARY;
 
 suite!(kafka_to_postgres: Topics => PostgresSink, BINARY, no_copies, [stalls, fences]);
 suite!(mariadb_to_printing: binlog::Mariadb => Printing, BINARY, [adds_columns, locks]);
+suite!(mongodb_to_kafka: mongodb::WithImages => Kafka<true>, BINARY, [fences]);
+suite!(mongodb_to_postgres: mongodb::WithLookups => PostgresSink, BINARY, []);
 suite!(mysql8_to_postgres: binlog::Mysql8 => PostgresSink, BINARY, [adds_columns, stalls, fences]);
 suite!(mysql9_to_kafka: binlog::Mysql9 => Kafka<true>, BINARY, [adds_columns, fences]);
 suite!(postgres_to_kafka: Postgres => Kafka<true>, BINARY, [acknowledges, adds_columns, stalls, fences]);

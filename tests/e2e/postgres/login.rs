@@ -18,11 +18,11 @@ use crate::rowtide;
 const TABLE: &str = "CREATE TABLE t (id int PRIMARY KEY); INSERT INTO t VALUES (1)";
 const UNTRUSTED: Option<&str> = Some("cannot trust the server's certificate");
 
-struct Certificate(X509, PKey<Private>);
+pub struct Certificate(X509, PKey<Private>);
 
 impl Certificate {
     /// Without an issuer it is an authority.
-    fn new(name: &str, issuer: Option<&Self>) -> Result<Self, openssl::error::ErrorStack> {
+    pub fn new(name: &str, issuer: Option<&Self>) -> Result<Self, openssl::error::ErrorStack> {
         let curve = EcGroup::from_curve_name(Nid::X9_62_PRIME256V1)?;
         let key = PKey::from_ec_key(EcKey::generate(&curve)?)?;
         let mut subject = X509Name::builder()?;
@@ -32,7 +32,7 @@ impl Certificate {
         builder.set_version(2)?;
         builder.set_subject_name(&subject)?;
         builder.set_issuer_name(issuer.map_or(&subject, |issuer| issuer.0.subject_name()))?;
-        builder.set_not_before(&*Asn1Time::from_unix(0)?)?;
+        builder.set_not_before(&*Asn1Time::from_unix(1_000_000_000)?)?;
         builder.set_not_after(&*Asn1Time::days_from_now(2)?)?;
         builder.set_pubkey(&key)?;
         builder.append_extension(match issuer {
@@ -45,11 +45,11 @@ impl Certificate {
         Ok(Self(builder.build(), key))
     }
 
-    fn pem(&self) -> Vec<u8> {
+    pub fn pem(&self) -> Vec<u8> {
         self.0.to_pem().unwrap()
     }
 
-    fn key_pem(&self) -> Vec<u8> {
+    pub fn key_pem(&self) -> Vec<u8> {
         self.1.private_key_to_pem_pkcs8().unwrap()
     }
 }

@@ -4,7 +4,7 @@ mod check;
 mod ddl;
 mod identity;
 mod locks;
-mod login;
+pub mod login;
 mod masks;
 mod mirroring;
 mod modes;

@@ -9,7 +9,7 @@ use rowtide_servers::Mongodb;
 use serde_json::Value;
 use tokio::runtime::Runtime;
 
-use crate::unique_name;
+use crate::{Proxy, unique_name};
 
 /// The driver watches its servers in the background, so this has a thread of its own.
 static RUNTIME: LazyLock<Runtime> = LazyLock::new(|| {
@@ -65,6 +65,15 @@ impl MongoDatabase {
         let (place, options) = (self.server.split_once('?')).unwrap_or((&self.server, ""));
         let mark = if options.is_empty() { "" } else { "?" };
         format!("{place}{}{mark}{options}", self.name)
+    }
+
+    /// A proxy in front of the only member, and the URL through it.
+    pub fn proxy(&self) -> (Proxy, String) {
+        let port = url::Url::parse(&self.server).ok().and_then(|it| it.port());
+        let proxy = Proxy::to(port.expect("the URL has no single port"));
+        let (port, name) = (proxy.port(), &self.name);
+        let url = format!("mongodb://127.0.0.1:{port}/{name}?directConnection=true");
+        (proxy, url)
     }
 
     /// The namespace of `collection`, which is also the topic that Rowtide gives it.
