@@ -15,7 +15,6 @@ pub mod code {
     pub const SNAPSHOT_TOO_OLD: i32 = 239;
     pub const SNAPSHOT_UNAVAILABLE: i32 = 246;
     pub const CHANGE_STREAM_HISTORY_LOST: i32 = 286;
-    pub const TOO_LARGE: i32 = 10334;
     /// `$sample` has met the same documents too often.
     pub const SAMPLE_FAILED: i32 = 28799;
 }

@@ -7,7 +7,7 @@ use mongodb::Client;
 use mongodb::bson::{Document, RawDocument, RawDocumentBuf, Timestamp, doc, rawdoc};
 use mongodb::raw_batch_cursor::{RawBatch, RawBatchCursor};
 use rowtide_client_mongodb::bson::Elements;
-use rowtide_client_mongodb::{Address, code, code_of, from_driver};
+use rowtide_client_mongodb::{Address, from_driver};
 use rowtide_model::{Error, Name, Result};
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
@@ -83,7 +83,8 @@ impl Deployment {
         }
         let first = rawdoc! {"find": "oplog.rs", "projection": {"ts": 1}, "limit": 1};
         match self.ask::<Entry>("local", first).await {
-            Err(error) if code_of(&error) == Some(code::UNAUTHORIZED) => Ok(None),
+            // Atlas refuses with a code of its own.
+            Err(error) if !error.is_transient() => Ok(None),
             entries => Ok(entries?.first().map(|entry| entry.ts.into())),
         }
     }
@@ -158,4 +159,9 @@ pub(crate) fn documents(batch: &RawBatch) -> Result<impl Iterator<Item = Result<
 /// What a batch says of its cursor.
 pub(crate) fn cursor_of(batch: &RawBatch) -> Result<&RawDocument> {
     (batch.as_raw_document().get_document("cursor")).map_err(unreadable)
+}
+
+/// How far a change stream has looked, which moves on even while none of our collections changes.
+pub(crate) fn token_after(batch: &RawBatch) -> Result<&RawDocument> {
+    (cursor_of(batch)?.get_document("postBatchResumeToken")).map_err(unreadable)
 }

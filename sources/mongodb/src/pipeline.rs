@@ -25,7 +25,12 @@ impl Setting for Pipeline {
             Some(stage) if stage.len() == 1 => stage.try_into().map_err(|why| format!("{why}")),
             _ => Err(format!("a stage is an object with one member; {EXAMPLE}")),
         };
-        stages.iter().map(raw).collect::<Result<_, _>>().map(Self)
+        // We add this one ourselves, and it may stand only once.
+        let is_ours = |stage: &Bson| {
+            (stage.as_document()).is_some_and(|it| it.contains_key("$changeStreamSplitLargeEvent"))
+        };
+        let stages = stages.iter().filter(|stage| !is_ours(stage));
+        stages.map(raw).collect::<Result<_, _>>().map(Self)
     }
 }
 

@@ -4,18 +4,21 @@
 //! over since. So we look for signs that it is another one, or one restored from a backup.
 
 use futures_util::StreamExt;
-use mongodb::bson::{RawDocumentBuf, cstr};
+use mongodb::bson::{RawDocumentBuf, cstr, rawdoc};
 use rowtide_client_mongodb::{code, code_of, from_driver};
+use rowtide_model::source::Resume;
 use rowtide_model::{Checkpoint, Entries, Error, Position, Result, TableName};
 use serde::{Deserialize, Serialize};
 
 use crate::catalog::Catalog;
-use crate::deployment::Deployment;
+use crate::change::Change;
+use crate::deployment::{Deployment, documents, token_after, unreadable};
 use crate::listing::Listing;
-use crate::position::ClusterTime;
+use crate::position::{ClusterTime, of_token};
 use crate::watch::{Scope, Start};
 
 const ORIGIN: &str = "source.origin";
+const LANDMARK: &str = "source.landmark";
 const PROGRESS: &str = "source.progress";
 /// Of these entries, the collections' facts, and the layouts of copies.
 const FORMAT: u32 = 1;
@@ -55,12 +58,7 @@ impl Origin {
     }
 
     /// Members are replaced, and so are collections, but hardly all of both between two runs.
-    pub fn is_another(
-        &self,
-        deployment: &Deployment,
-        catalog: &Catalog,
-        listing: &Listing,
-    ) -> bool {
+    fn is_another(&self, deployment: &Deployment, catalog: &Catalog, listing: &Listing) -> bool {
         let hosts = &deployment.hello.hosts;
         let mut present = catalog.known.values().filter(|it| it.is_present).peekable();
         present.peek().is_some()
@@ -70,25 +68,118 @@ impl Origin {
 
     /// Asks the server whether its oplog reaches back to `position`.
     pub async fn is_lost(&self, deployment: &Deployment, position: Position) -> Result<bool> {
-        let scope = Scope::of(self.witness.as_slice(), deployment);
-        let start = Start::At(ClusterTime::before(position));
-        let mut command = scope.command(start, RawDocumentBuf::new(), [], 1);
-        command.append(cstr!("maxTimeMS"), PROBE_MS);
-        let probing = async {
-            let mut cursor = deployment.cursor(scope.database(), command, 1).await?;
-            // A router asks its shards for events only from the second batch on.
-            for _ in 0..2 * usize::from(deployment.hello.is_sharded()) {
-                let batch = cursor.next().await;
-                batch.transpose().map_err(from_driver)?;
-            }
-            Result::Ok(())
-        };
-        match probing.await.map_err(|error| (code_of(&error), error)) {
-            Err((Some(code::CHANGE_STREAM_HISTORY_LOST), _)) => Ok(true),
-            Ok(()) | Err((Some(code::TIME_LIMIT | code::TOO_LARGE), _)) => Ok(false),
-            Err((_, error)) => Err(error),
-        }
+        let found = probe(
+            deployment,
+            self.witness.as_slice(),
+            ClusterTime::before(position),
+        );
+        Ok(found.await? == Found::RolledOver)
     }
+}
+
+/// A change that was sent. An oplog that reaches back to its time must have it.
+#[derive(Serialize, Deserialize)]
+struct Landmark {
+    collection: TableName,
+    time: ClusterTime,
+}
+
+impl Landmark {
+    async fn is_missing(self, deployment: &Deployment) -> Result<bool> {
+        let found = probe(deployment, &[self.collection], self.time).await?;
+        Ok(matches!(found, Found::First(time) if time != Some(self.time)))
+    }
+}
+
+#[derive(PartialEq)]
+enum Found {
+    RolledOver,
+    /// The time of the first event, if there is one.
+    First(Option<ClusterTime>),
+    Unknown,
+}
+
+/// What a stream of `names` begins with at `time`.
+async fn probe(deployment: &Deployment, names: &[TableName], time: ClusterTime) -> Result<Found> {
+    let (scope, token) = (
+        Scope::of(names, deployment),
+        rawdoc! {"$project": {"_id": 1}},
+    );
+    let mut command = scope.command(Start::At(time), RawDocumentBuf::new(), [token], 1);
+    command.append(cstr!("maxTimeMS"), PROBE_MS);
+    let probing = async {
+        let mut cursor = deployment.cursor(scope.database(), command, 1).await?;
+        let mut next = async || cursor.next().await.transpose().map_err(from_driver);
+        let batch = next().await?.ok_or_else(|| unreadable(()))?;
+        // A router's first batch is empty, and the second need not wait for its shards' events.
+        if deployment.hello.is_sharded() {
+            return next().await.map(|_| Found::Unknown);
+        }
+        if let Some(event) = documents(&batch)?.next() {
+            let first = of_token(Change::read(event?)?.token)?;
+            return Ok(Found::First(Some(ClusterTime::of(first))));
+        }
+        // A secondary may not have come that far.
+        Ok(
+            match ClusterTime::of(of_token(token_after(&batch)?.as_bytes())?) > time {
+                true => Found::First(None),
+                false => Found::Unknown,
+            },
+        )
+    };
+    probing.await.or_else(|error| match code_of(&error) {
+        Some(code::CHANGE_STREAM_HISTORY_LOST) => Ok(Found::RolledOver),
+        // The collection may have been left out since, and the right to read it taken away.
+        Some(code::TIME_LIMIT | code::UNAUTHORIZED) => Ok(Found::Unknown),
+        _ => Err(error),
+    })
+}
+
+/// Why the stream cannot go on from `floor`, if we can tell before it tries.
+pub(crate) async fn find_gap(
+    deployment: &Deployment,
+    (catalog, listing, now): (&Catalog, &Listing, ClusterTime),
+    resume: &Resume<'_>,
+    floor: Position,
+) -> Result<Option<Error>> {
+    let Some(origin) = Origin::load(resume.checkpoint)? else {
+        let why = "the pipeline has only copied, so it has no position in the oplog";
+        return Ok(Some(gap(why)));
+    };
+    let landmark = resume.checkpoint.get::<Landmark>(LANDMARK)?;
+    let sign = if let Some(landmark) = landmark
+        && landmark.is_missing(deployment).await?
+    {
+        "its oplog lacks a change that was sent"
+    } else if origin.is_another(deployment, catalog, listing) {
+        "no member and no collection is the same"
+    // A router's clock may lag behind that of another, which the last run has used.
+    } else if now.passed() < resume.furthest && !deployment.hello.is_sharded() {
+        "its last write is older than the stored position"
+    } else {
+        let is_lost = match deployment.oldest().await? {
+            Some(oldest) => oldest > ClusterTime::before(floor),
+            None => resume.accept_gap && origin.is_lost(deployment, floor).await?,
+        };
+        return Ok(is_lost.then(|| rolled_over(floor)));
+    };
+    let error = Error::stop("this is another deployment than in the last run, or it was restored");
+    Ok(Some(error.because(sign).help(
+        "choose another --name; or if it is to replace what the sink holds, `rowtide recopy SOURCE SINK`",
+    )))
+}
+
+/// The entries of a stream that starts anew.
+pub(crate) fn beginning(position: Position) -> Entries {
+    let mut entries = progress(position);
+    entries.remove(LANDMARK);
+    entries
+}
+
+pub(crate) fn landmark(collection: &TableName, time: ClusterTime) -> Entries {
+    let (mut entries, collection) = (Entries::default(), collection.clone());
+    entries.set(LANDMARK, &Landmark { collection, time });
+    entries
 }
 
 /// The entry that tells `rowtide status` where the stream is, to the second.
@@ -102,7 +193,7 @@ pub(crate) fn stored_progress(checkpoint: &Checkpoint) -> Result<Option<Position
     checkpoint.get(PROGRESS)
 }
 
-pub(crate) fn gap(why: impl Into<String>) -> Error {
+fn gap(why: impl Into<String>) -> Error {
     Error::stop(why).help(
         "`rowtide recopy SOURCE SINK` copies every collection again, and the stream goes on from there",
     )

@@ -7,18 +7,16 @@ use rowtide_client_mongodb::Address;
 use rowtide_model::settings::Reader;
 use rowtide_model::source::{Demand, Hold, Identity, Opened, Resume, Source};
 use rowtide_model::transform::Transform;
-use rowtide_model::{
-    Checkpoint, Entries, Error, ErrorKind, Finding, Position, Result, async_trait,
-};
+use rowtide_model::{Checkpoint, Entries, Error, ErrorKind, Finding, Result, async_trait};
 use tokio::sync::OnceCell;
 
 use crate::capture::Capture;
 use crate::catalog::Catalog;
 use crate::deployment::Deployment;
 use crate::document_only::DocumentOnly;
-use crate::listing::{Listing, OWN_DATABASES, list};
+use crate::listing::{OWN_DATABASES, list};
 use crate::position::ClusterTime;
-use crate::resume::{self, Origin, gap};
+use crate::resume::{self, Origin, find_gap};
 use crate::{Config, check};
 
 pub struct MongodbSource {
@@ -56,37 +54,6 @@ impl MongodbSource {
 /// What the server calls a running pipeline's connections. It takes 128 bytes.
 fn application(pipeline: &str) -> String {
     format!("rowtide {}", &pipeline[..pipeline.floor_char_boundary(120)])
-}
-
-/// Why the stream cannot go on from `floor`, if we can tell before it tries.
-async fn find_gap(
-    deployment: &Deployment,
-    (catalog, listing, now): (&Catalog, &Listing, ClusterTime),
-    resume: &Resume<'_>,
-    floor: Position,
-) -> Result<Option<Error>> {
-    let Some(origin) = Origin::load(resume.checkpoint)? else {
-        return Ok(Some(gap(
-            "the pipeline has only copied, so it has no position in the oplog",
-        )));
-    };
-    if origin.is_another(deployment, catalog, listing) {
-        return Ok(Some(
-            gap("the stored position is from another deployment: no member and no collection is the same")
-                .help("choose another --name; or if this one has replaced it, `rowtide recopy SOURCE SINK`"),
-        ));
-    }
-    // A router's clock may lag behind that of another, which the last run has used.
-    if now.passed() < resume.furthest && !deployment.hello.is_sharded() {
-        return Ok(Some(gap(format!(
-            "the server's last write, at {now}, is older than the stored position, as after a restore"
-        ))));
-    }
-    let is_lost = match deployment.oldest().await? {
-        Some(oldest) => oldest > ClusterTime::before(floor),
-        None => resume.accept_gap && origin.is_lost(deployment, floor).await?,
-    };
-    Ok(is_lost.then(|| resume::rolled_over(floor)))
 }
 
 #[async_trait]
@@ -189,7 +156,7 @@ impl Source for MongodbSource {
         if demand.streams {
             let witness = check::captured(&listing, demand).into_iter().next();
             entries.merge(Origin::entries(&deployment, witness));
-            entries.merge(anew.map(resume::progress).unwrap_or_default());
+            entries.merge(anew.map(resume::beginning).unwrap_or_default());
         }
         let capture = Capture::new(deployment, demand.clone(), catalog, (listing, now));
         Ok(Opened {

@@ -155,4 +155,11 @@ fn mg4_a_write_that_an_election_takes_back_is_never_copied() {
     events.extend(printer.catch_up());
     assert!(events.iter().all(|event| key(event) != r#""ghost""#));
     assert_mirrors(&db, "c", &events);
+
+    let secondary = Printer::new(&format!("{}&readPreference=secondary", db.url()));
+    let mut events = secondary.catch_up();
+    let update = doc! {"q": {"_id": 1}, "u": {"$set": {"v": 1}}};
+    db.run(doc! {"update": "c", "updates": [update], "writeConcern": {"w": 1}});
+    events.extend(secondary.catch_up());
+    assert_mirrors(&db, "c", &events);
 }

@@ -1,6 +1,6 @@
 //! Positions that the oplog has lost, or that are another deployment's.
 
-use rowtide_kit::bson::{Timestamp, doc};
+use rowtide_kit::bson::{Bson, doc};
 use rowtide_kit::{MongoDatabase, wait_until};
 
 use super::{Printer, assert_mirrors, numbered, outline, own_server};
@@ -8,7 +8,7 @@ use crate::rowtide;
 
 /// Writes to another database until the oplog has lost all that it holds now.
 fn roll_over(db: &MongoDatabase) {
-    let time = |reply: &rowtide_kit::bson::Bson| -> Timestamp { reply.as_timestamp().unwrap() };
+    let time = |value: &Bson| value.as_timestamp().unwrap();
     let now = time(&db.admin(doc! {"ping": 1})["operationTime"]);
     let elsewhere = MongoDatabase::create_at(db.server());
     wait_until("the oplog to roll over", || {
@@ -58,20 +58,28 @@ fn mg3_mg9_an_idle_pipeline_outlives_the_oplog_and_a_stopped_one_says_that_it_ha
 fn a_position_is_not_taken_to_another_deployment() {
     let db = MongoDatabase::create();
     db.insert("c", numbered([1]));
-    let printer = Printer::new(&db.url());
-    printer.catch_up();
+    let [has_copied, has_streamed] = [(); 2].map(|()| Printer::new(&db.url()));
+    has_copied.catch_up();
+    has_streamed.catch_up();
+    db.delete("c", 1);
+    has_streamed.catch_up();
     let server = own_server().start().unwrap();
     let namesake = MongoDatabase::named(&server.url(), db.name());
     namesake.insert("c", numbered([2]));
 
-    let mut moved = printer;
-    moved.arguments[0] = namesake.url();
-    let exit = moved.command("run").once().finish().expect_code(1);
-    assert_eq!(exit.expect_log("from another deployment").stdout, "");
-    assert_eq!(
-        outline(&moved.command("recopy").succeed().json_lines()),
-        "t r2"
-    );
+    for (mut printer, sign) in [
+        (has_copied, "no member and no collection is the same"),
+        (has_streamed, "its oplog lacks a change that was sent"),
+    ] {
+        printer.arguments[0] = namesake.url();
+        let exit = printer.command("run").once().finish().expect_code(1);
+        assert_eq!(exit.expect_log(sign).stdout, "");
+        assert_eq!(
+            outline(&printer.command("recopy").succeed().json_lines()),
+            "t r2"
+        );
+        assert_eq!(outline(&printer.catch_up()), "");
+    }
 }
 
 #[test]

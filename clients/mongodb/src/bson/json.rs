@@ -86,6 +86,7 @@ fn is_wrapper(name: &[u8]) -> bool {
 fn value<const KEY: bool>(element: Element, out: &mut Vec<u8>, depth: usize) -> Result<()> {
     match element.kind {
         kind::STRING => text(element.string()?, out)?,
+        kind::SYMBOL if KEY => text(element.string()?, out)?,
         kind::DOCUMENT => members::<KEY>(element.bytes, out, depth)?,
         kind::ARRAY => items::<KEY>(element.bytes, out, depth)?,
         kind::NULL => out.extend_from_slice(b"null"),

@@ -82,7 +82,6 @@ async fn sample(
     let command = rawdoc! {
         "aggregate": &*name.table,
         "pipeline": [{"$sample": {"size": samples as i64}}, {"$project": {"_id": 1}}, {"$sort": {"_id": 1}}],
-        "allowDiskUse": true,
         "cursor": {},
     };
     let mut cursor = deployment.cursor(&name.db, command, samples as u32).await?;

@@ -3,14 +3,14 @@
 use std::time::Duration;
 
 use futures_util::StreamExt;
-use mongodb::bson::{RawDocument, RawDocumentBuf, rawdoc};
+use mongodb::bson::{RawDocumentBuf, rawdoc};
 use mongodb::raw_batch_cursor::RawBatch;
 use rowtide_client_mongodb::from_driver;
 use rowtide_model::{Error, Result, TableName};
 use tokio::sync::mpsc;
 use tokio::task::JoinSet;
 
-use crate::deployment::{Deployment, cursor_of, unreadable};
+use crate::deployment::{Deployment, token_after};
 use crate::watch::{Scope, Start};
 
 /// The most events in a batch. The server also ends one at 16 MB.
@@ -111,9 +111,4 @@ impl Request {
             start = Start::After(last);
         }
     }
-}
-
-/// How far the server has looked, which moves on even while none of our collections changes.
-pub(super) fn token_after(batch: &RawBatch) -> Result<&RawDocument> {
-    (cursor_of(batch)?.get_document("postBatchResumeToken")).map_err(unreadable)
 }

@@ -6,24 +6,24 @@
 
 mod feed;
 mod lookup;
+mod send;
 mod targets;
 
 use std::time::Duration;
 
 use mongodb::raw_batch_cursor::RawBatch;
-use rowtide_client_mongodb::{code, code_of, row};
-use rowtide_model::source::{Flow, Outbox, Pace, Rows, Stale};
-use rowtide_model::{Arena, Error, Event, Op, Position, Result, TableName, lock, now_ms};
+use rowtide_client_mongodb::{code, code_of};
+use rowtide_model::source::{Flow, Outbox, Pace};
+use rowtide_model::{Arena, Error, Position, Result, lock, now_ms};
 
-use self::feed::{BATCH, Feed, Fill, token_after};
+use self::feed::{BATCH, Feed, Fill};
 use self::lookup::Lookup;
 use self::targets::{Target, Targets};
 use crate::capture::Capture;
-use crate::catalog::details;
-use crate::change::{Change, Pieces, key_text};
-use crate::config::FullDocument;
-use crate::deployment::documents;
-use crate::listing::{Kind, list};
+use crate::change::{Change, Pieces};
+use crate::config::{FullDocument, PreImages};
+use crate::deployment::{documents, token_after};
+use crate::listing::list;
 use crate::pipeline::lacks;
 use crate::position::{ClusterTime, of_token};
 use crate::resume;
@@ -57,6 +57,8 @@ pub(crate) struct Stream<'c> {
     reached: Position,
     /// The second of the position that was last noted for `rowtide status`.
     noted: u32,
+    /// The second of the last landmark.
+    marked: u32,
     pieces: Pieces,
     lookup: Lookup,
     key: Vec<u8>,
@@ -85,6 +87,7 @@ impl<'c> Stream<'c> {
             start: Start::At(ClusterTime::before(from)),
             reached: from,
             noted: 0,
+            marked: 0,
             pieces: Pieces::default(),
             lookup: Lookup::new(),
             key: Vec::new(),
@@ -120,8 +123,11 @@ impl<'c> Stream<'c> {
             // The position must still move, and the user may have rights on just this one.
             names.extend(lock(&capture.catalog).known.keys().next().cloned());
         }
-        // A filter costs the server time for each event, and we would drop the same ones.
-        let needs_filter = self.fill != Fill::IfKept || capture.leaves_some_out();
+        // A filter costs the server time for each event. It pays where others' events would be
+        // many, or could make the server fail or look documents up.
+        let needs_filter = capture.leaves_some_out()
+            || self.fill != Fill::IfKept
+            || capture.config().pre_images == PreImages::Required;
         Feed::open(
             &capture.deployment,
             (&names, needs_filter),
@@ -190,6 +196,10 @@ impl<'c> Stream<'c> {
             }
             if let Some(target) = item.target {
                 self.send(target, &items[index..], seen_ms, out).await?;
+                let time = ClusterTime::of(item.position);
+                if std::mem::replace(&mut self.marked, time.seconds()) != time.seconds() {
+                    out.note(resume::landmark(self.targets.all[target].name(), time));
+                }
             }
             self.reached = item.position;
         }
@@ -244,121 +254,6 @@ impl<'c> Stream<'c> {
         }
         Ok((items, count))
     }
-
-    /// Sends the first of `items`. The rest of its batch tells what else to look up.
-    async fn send(
-        &mut self,
-        place: usize,
-        items: &[Item<'_>],
-        seen_ms: i64,
-        out: &mut dyn Outbox,
-    ) -> Result<()> {
-        let (
-            item @ Item {
-                change, position, ..
-            },
-            time,
-        ) = (&items[0], ClusterTime::of(items[0].position));
-        let op = match change.operation {
-            b"insert" => Op::Create,
-            b"delete" => Op::Delete,
-            b"drop" => Op::Truncate,
-            b"rename" => return self.renamed_to(place, time, out).await,
-            _ => Op::Update,
-        };
-        if item.lacks_document() {
-            self.allow_lookup(place, time).await?;
-        }
-        let target = &self.targets.all[place];
-        let (mut before, mut after) = (None, None);
-        if op != Op::Truncate {
-            let (id, is_whole_key) = change.id()?;
-            if !is_whole_key {
-                return Err(scattered(target.name(), self.capture));
-            }
-            let key = key_text(id, &mut self.key)?;
-            if op == Op::Delete || change.before.is_some() {
-                before = Some(row::values(key, change.before));
-            }
-            let document = match change.document {
-                _ if op == Op::Delete => None,
-                Some(document) => Some(document),
-                None if item.lacks_document() => {
-                    let (deployment, target) = (&self.capture.deployment, (place, target.name()));
-                    let Some(found) = self.lookup.document(deployment, target, key, items).await?
-                    else {
-                        out.superseded(target.1);
-                        return Ok(());
-                    };
-                    Some(found)
-                }
-                None => return Err(lacks("fullDocument")),
-            };
-            after = document.map(|document| row::values(key, Some(document)));
-        }
-        let event = Event {
-            op,
-            before: before.as_ref().map(|row| &row[..]),
-            after: after.as_ref().map(|row| &row[..]),
-            position: *position,
-            committed_ms: change.wall_ms.unwrap_or(time.millis()),
-            seen_ms,
-            copied: false,
-            details: &details(time),
-        };
-        self.arena.reset();
-        let record = target.known.envelope.record(&event, &self.arena);
-        (out as &mut dyn Rows).send(&record).await
-    }
-
-    /// Fails if the update at `time` should have had a post-image.
-    async fn allow_lookup(&mut self, place: usize, time: ClusterTime) -> Result<()> {
-        // The server was to find the document. Ours would not have passed through the pipeline.
-        if self.fill != Fill::IfKept {
-            return Err(lacks("fullDocument"));
-        }
-        let target = &mut self.targets.all[place];
-        let is_due = (target.known.facts.images_since).is_some_and(|since| since < time);
-        if is_due && self.capture.config().full_document == FullDocument::Auto {
-            let listing = list(&self.capture.deployment).await?;
-            if target
-                .known
-                .facts
-                .has_kept_images(listing.get(target.name()))
-            {
-                return Err(image_is_gone(&format!(
-                    "an update of {} at {time}",
-                    target.name()
-                )));
-            }
-            target.known.facts.images_since = None;
-        }
-        Ok(())
-    }
-
-    /// A survey notices another collection under the name, but not the same one that was away.
-    async fn renamed_to(
-        &mut self,
-        place: usize,
-        time: ClusterTime,
-        out: &mut dyn Outbox,
-    ) -> Result<()> {
-        let name = self.targets.all[place].name();
-        let listing = list(&self.capture.deployment).await?;
-        let known = lock(&self.capture.catalog).known.get(name).cloned();
-        let is_back = known.zip(listing.get(name)).is_some_and(|(known, now)| {
-            known.is_present && known.facts.seen < time && known.facts.uuid == now.uuid
-        });
-        if is_back {
-            let stale = Stale {
-                extra_rows: true,
-                reason: "it has had another name for a while".to_owned(),
-                ..Stale::default()
-            };
-            out.distrust(name, stale);
-        }
-        Ok(())
-    }
 }
 
 fn image_is_gone(of: &str) -> Error {
@@ -369,11 +264,4 @@ fn image_is_gone(of: &str) -> Error {
         "--set change.stream.full.document=updateLookup goes on with today's documents, and \
          change.stream.full.document.before.change=whenAvailable without the earlier ones",
     )
-}
-
-/// The collection has been sharded since the last survey.
-fn scattered(name: &TableName, capture: &Capture) -> Error {
-    let obstacle = Kind::Scattered.obstacle(name, &capture.demand.tables);
-    let obstacle = obstacle.expect("that kind is never captured");
-    Error::stop(obstacle.problem).help(obstacle.remedy)
 }

@@ -1,0 +1,134 @@
+//! Turns one event into a record.
+
+use rowtide_client_mongodb::row;
+use rowtide_model::source::{Outbox, Rows, Stale};
+use rowtide_model::{Error, Event, Op, Result, TableName, lock};
+
+use super::{Fill, Item, Stream, image_is_gone};
+use crate::capture::Capture;
+use crate::catalog::details;
+use crate::change::key_text;
+use crate::config::FullDocument;
+use crate::listing::{Kind, list};
+use crate::pipeline::lacks;
+use crate::position::ClusterTime;
+
+impl Stream<'_> {
+    /// Sends the first of `items`. The rest of its batch tells what else to look up.
+    pub(super) async fn send(
+        &mut self,
+        place: usize,
+        items: &[Item<'_>],
+        seen_ms: i64,
+        out: &mut dyn Outbox,
+    ) -> Result<()> {
+        let (item, change) = (&items[0], &items[0].change);
+        let time = ClusterTime::of(item.position);
+        let op = match change.operation {
+            b"insert" => Op::Create,
+            b"delete" => Op::Delete,
+            b"drop" => Op::Truncate,
+            b"rename" => return self.renamed_to(place, time, out).await,
+            _ => Op::Update,
+        };
+        if item.lacks_document() {
+            self.allow_lookup(place, time).await?;
+        }
+        let target = &self.targets.all[place];
+        let (mut before, mut after) = (None, None);
+        if op != Op::Truncate {
+            let (id, is_whole_key) = change.id()?;
+            if !is_whole_key {
+                return Err(scattered(target.name(), self.capture));
+            }
+            let key = key_text(id, &mut self.key)?;
+            if op == Op::Delete || change.before.is_some() {
+                before = Some(row::values(key, change.before));
+            }
+            let document = match change.document {
+                _ if op == Op::Delete => None,
+                Some(document) => Some(document),
+                None if item.lacks_document() => {
+                    let (deployment, target) = (&self.capture.deployment, (place, target.name()));
+                    let Some(found) = self.lookup.document(deployment, target, key, items).await?
+                    else {
+                        out.superseded(target.1);
+                        return Ok(());
+                    };
+                    Some(found)
+                }
+                None => return Err(lacks("fullDocument")),
+            };
+            after = document.map(|document| row::values(key, Some(document)));
+        }
+        let event = Event {
+            op,
+            before: before.as_ref().map(|row| &row[..]),
+            after: after.as_ref().map(|row| &row[..]),
+            position: item.position,
+            committed_ms: change.wall_ms.unwrap_or(time.millis()),
+            seen_ms,
+            copied: false,
+            details: &details(time),
+        };
+        self.arena.reset();
+        let record = target.known.envelope.record(&event, &self.arena);
+        (out as &mut dyn Rows).send(&record).await
+    }
+
+    /// Fails if the update at `time` should have had a post-image.
+    async fn allow_lookup(&mut self, place: usize, time: ClusterTime) -> Result<()> {
+        // The server was to find the document. Ours would not have passed through the pipeline.
+        if self.fill != Fill::IfKept {
+            return Err(lacks("fullDocument"));
+        }
+        let target = &mut self.targets.all[place];
+        let is_due = (target.known.facts.images_since).is_some_and(|since| since < time);
+        if is_due && self.capture.config().full_document == FullDocument::Auto {
+            let listing = list(&self.capture.deployment).await?;
+            if target
+                .known
+                .facts
+                .has_kept_images(listing.get(target.name()))
+            {
+                return Err(image_is_gone(&format!(
+                    "an update of {} at {time}",
+                    target.name()
+                )));
+            }
+            target.known.facts.images_since = None;
+        }
+        Ok(())
+    }
+
+    /// A survey notices another collection under the name, but not the same one that was away.
+    async fn renamed_to(
+        &mut self,
+        place: usize,
+        time: ClusterTime,
+        out: &mut dyn Outbox,
+    ) -> Result<()> {
+        let name = self.targets.all[place].name();
+        let listing = list(&self.capture.deployment).await?;
+        let known = lock(&self.capture.catalog).known.get(name).cloned();
+        let is_back = known.zip(listing.get(name)).is_some_and(|(known, now)| {
+            known.is_present && known.facts.seen < time && known.facts.uuid == now.uuid
+        });
+        if is_back {
+            let stale = Stale {
+                extra_rows: true,
+                reason: "it has had another name for a while".to_owned(),
+                ..Stale::default()
+            };
+            out.distrust(name, stale);
+        }
+        Ok(())
+    }
+}
+
+/// The collection has been sharded since the last survey.
+fn scattered(name: &TableName, capture: &Capture) -> Error {
+    let obstacle = Kind::Scattered.obstacle(name, &capture.demand.tables);
+    let obstacle = obstacle.expect("that kind is never captured");
+    Error::stop(obstacle.problem).help(obstacle.remedy)
+}
