@@ -2,16 +2,18 @@
 
 use std::sync::Arc;
 
-use rowtide_model::settings::{Definition, Reader};
+use rowtide_model::settings::{Definition, Reader, Settings};
 use rowtide_model::sink::Sink;
 use rowtide_model::source::Source;
 use rowtide_model::{Error, Result};
 use rowtide_sink_file::StdoutSink;
 #[cfg(any(feature = "mysql", feature = "postgres", feature = "sqlite"))]
 use rowtide_sink_sql as sql;
+#[cfg(any(feature = "mysql", feature = "postgres", feature = "sqlite"))]
+use rowtide_source_polling as polling;
 
-/// It names a file, so it needs no `//`.
-const FILE_SCHEME: &str = "sqlite";
+/// They name a file, so they need no `//`.
+const FILE_SCHEMES: [&str; 2] = ["file", "sqlite"];
 
 pub struct Connector {
     /// The first is the usual one. The empty scheme stands for no URL at all.
@@ -24,11 +26,13 @@ pub struct Connector {
 pub type Constructor<T> = fn(&str, &mut Reader<'_>) -> Result<T>;
 
 pub enum Make {
+    Source(Constructor<Arc<dyn Source>>),
+    /// A source that is chosen by the setting `mode`, unless its scheme has no other.
     #[cfg_attr(
-        not(any(feature = "kafka", feature = "mysql", feature = "postgres")),
+        not(any(feature = "mysql", feature = "postgres", feature = "sqlite")),
         expect(dead_code)
     )]
-    Source(Constructor<Arc<dyn Source>>),
+    Poller(Constructor<Arc<dyn Source>>),
     Sink(Constructor<Outlet>),
 }
 
@@ -58,6 +62,24 @@ pub const CONNECTORS: &[Connector] = &[
             Ok(Arc::new(source))
         }),
     },
+    #[cfg(feature = "postgres")]
+    Connector {
+        schemes: &["postgres", "postgresql"],
+        definitions: &[polling::Config::DEFINITIONS],
+        make: Make::Poller(polling::postgres),
+    },
+    #[cfg(feature = "mysql")]
+    Connector {
+        schemes: &["mysql", "mariadb"],
+        definitions: &[polling::Config::DEFINITIONS],
+        make: Make::Poller(polling::mysql),
+    },
+    #[cfg(feature = "sqlite")]
+    Connector {
+        schemes: &["sqlite"],
+        definitions: &[polling::Config::DEFINITIONS],
+        make: Make::Poller(polling::sqlite),
+    },
     #[cfg(feature = "mongodb")]
     Connector {
         schemes: &["mongodb", "mongodb+srv"],
@@ -78,6 +100,13 @@ pub const CONNECTORS: &[Connector] = &[
         make: Make::Source(|url, reader| {
             let source = rowtide_source_kafka::KafkaSource::new(url, reader)?;
             Ok(Arc::new(source))
+        }),
+    },
+    Connector {
+        schemes: &["file"],
+        definitions: &[rowtide_source_file::Config::DEFINITIONS],
+        make: Make::Source(|url, reader| {
+            Ok(Arc::new(rowtide_source_file::FileSource::new(url, reader)?))
         }),
     },
     #[cfg(feature = "kafka")]
@@ -107,7 +136,7 @@ pub const CONNECTORS: &[Connector] = &[
     },
     #[cfg(feature = "sqlite")]
     Connector {
-        schemes: &[FILE_SCHEME],
+        schemes: &["sqlite"],
         definitions: &[sql::Config::DEFINITIONS],
         make: Make::Sink(|url, reader| Ok(tables(sql::sqlite::Sqlite::new(url)?, reader))),
     },
@@ -155,9 +184,33 @@ impl<T> Found<T> {
     }
 }
 
-pub fn source(url: &str) -> Result<Found<Arc<dyn Source>>> {
+/// Whether the user has asked for polling. It misses some changes, so nothing else chooses it.
+pub fn polls(settings: &Settings) -> bool {
+    settings.get("mode").is_some_and(|mode| !mode.is_empty())
+}
+
+#[cfg(any(feature = "mysql", feature = "postgres", feature = "sqlite"))]
+pub use polling::shapes_output as shapes_polling;
+
+#[cfg(not(any(feature = "mysql", feature = "postgres", feature = "sqlite")))]
+pub fn shapes_polling(_key: &str) -> bool {
+    false
+}
+
+pub fn poller(url: &str) -> Option<Found<Arc<dyn Source>>> {
+    let found = find("source", Some(url), |make| match make {
+        Make::Poller(constructor) => Some(*constructor),
+        Make::Source(_) | Make::Sink(_) => None,
+    });
+    found.ok()
+}
+
+pub fn source(url: &str, settings: &Settings) -> Result<Found<Arc<dyn Source>>> {
+    if let Some(poller) = poller(url).filter(|_| polls(settings)) {
+        return Ok(poller);
+    }
     find("source", Some(url), |make| match make {
-        Make::Source(constructor) => Some(*constructor),
+        Make::Source(constructor) | Make::Poller(constructor) => Some(*constructor),
         Make::Sink(_) => None,
     })
 }
@@ -165,7 +218,7 @@ pub fn source(url: &str) -> Result<Found<Arc<dyn Source>>> {
 pub fn sink(url: Option<&str>) -> Result<Found<Outlet>> {
     find("sink", url, |make| match make {
         Make::Sink(constructor) => Some(*constructor),
-        Make::Source(_) => None,
+        Make::Source(_) | Make::Poller(_) => None,
     })
 }
 
@@ -187,7 +240,8 @@ fn find<T>(
             });
         }
         let written = connector.schemes.iter().filter(|scheme| !scheme.is_empty());
-        known.extend(written.map(|scheme| url_start(scheme)));
+        let new = written.map(|scheme| url_start(scheme));
+        known.extend(Vec::from_iter(new.filter(|start| !known.contains(start))));
     }
     let problem = match scheme {
         Some(scheme) => format!("there is no {role} for {scheme}://"),
@@ -198,7 +252,7 @@ fn find<T>(
 
 pub fn url_start(scheme: &str) -> String {
     match scheme {
-        FILE_SCHEME => format!("{scheme}:"),
+        _ if FILE_SCHEMES.contains(&scheme) => format!("{scheme}:"),
         _ => format!("{scheme}://"),
     }
 }
@@ -207,7 +261,7 @@ pub fn url_start(scheme: &str) -> String {
 fn scheme_of(url: &str) -> Option<&str> {
     let of_file = url
         .split_once(':')
-        .filter(|(scheme, _)| *scheme == FILE_SCHEME);
+        .filter(|(scheme, _)| FILE_SCHEMES.contains(scheme));
     let (scheme, _) = of_file.or(url.split_once("://"))?;
     let plain = |letter: char| letter.is_ascii_alphanumeric() || letter == '+';
     (!scheme.is_empty() && scheme.chars().all(plain)).then_some(scheme)

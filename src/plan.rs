@@ -2,7 +2,7 @@
 
 use rowtide_model::settings::{Definition, Reader, Settings};
 use rowtide_model::{Error, Result};
-use rowtide_runtime::{Config, OnChange, Spec, derive_name};
+use rowtide_runtime::{Config, OnChange, Remote, Spec, derive_name};
 
 use crate::arguments::Target;
 use crate::connectors;
@@ -33,7 +33,7 @@ impl Plan {
     }
 
     pub fn new(draft: Draft) -> Result<Self> {
-        let source = connectors::source(&draft.source);
+        let source = connectors::source(&draft.source, &draft.settings);
         let (source, sink) = match (source, connectors::sink(draft.sink.as_deref())) {
             (Ok(source), Ok(sink)) => (source, sink),
             (source, sink) => return Err(together(source.err().into_iter().chain(sink.err()))),
@@ -46,6 +46,14 @@ impl Plan {
         for key in ["source", "sink", "name"] {
             if !draft.places.is_empty() && !draft.settings.contains_key(key) {
                 reader.take(key);
+            }
+        }
+        if connectors::poller(&draft.source).is_some() && !connectors::polls(&draft.settings) {
+            let keys = draft.settings.keys();
+            for key in keys.filter(|key| connectors::shapes_polling(key)) {
+                if reader.take(key).is_some_and(|text| !text.is_empty()) {
+                    reader.refuse(key, "it is for polling, which needs the setting `mode`");
+                }
             }
         }
         let config = Config::read(&mut reader);
@@ -101,6 +109,28 @@ impl Plan {
         Ok(self)
     }
 
+    /// As [`Plan::named`], and it polls or reads the log as the pipeline's last run did. That spares
+    /// the commands about a pipeline its `mode`, and keeps them from overlooking a slot.
+    pub async fn as_last_run(self) -> Result<Self> {
+        let plan = self.named().await?;
+        if connectors::poller(&plan.draft.source).is_none() {
+            return Ok(plan);
+        }
+        // If the sink is out of reach, the command itself says so.
+        let stored = Remote::new(&plan.spec).stored().await.ok().flatten();
+        let polls = connectors::polls(&plan.draft.settings);
+        let Some(mut stored) = stored.filter(|it| connectors::polls(&it.settings) != polls) else {
+            return Ok(plan);
+        };
+        let mut draft = plan.draft;
+        (draft.settings).retain(|key, _| !connectors::shapes_polling(key));
+        (stored.settings).retain(|key, _| connectors::shapes_polling(key));
+        draft.settings.extend(stored.settings);
+        let mut same = Self::new(draft)?;
+        same.spec.name = plan.spec.name;
+        Ok(same)
+    }
+
     /// The command `verb` for this pipeline, with no password. Only call it after connecting.
     pub fn command(&self, verb: &str) -> String {
         let draft = &self.draft;
@@ -128,12 +158,16 @@ pub fn is_shaping(key: &str) -> bool {
         "tables",
         "snapshot.mode",
         "format",
+        "file.format",
         "write.mode",
         "history.column.prefix",
         "pipeline",
         "publish.full.document.only",
     ];
-    KEYS.contains(&key) || key.starts_with("column.map.") || rowtide_transforms::shapes_output(key)
+    KEYS.contains(&key)
+        || key.starts_with("column.map.")
+        || rowtide_transforms::shapes_output(key)
+        || connectors::shapes_polling(key)
 }
 
 /// Spelling out a default changes nothing, so it must not read as a change.

@@ -5,12 +5,14 @@
 
 mod bench;
 mod debezium;
+mod file;
 mod idle;
 mod latency;
 mod ledger;
 mod mongodb;
 mod mysql;
 mod orders;
+mod polling;
 mod replica;
 mod report;
 mod shapes;
@@ -76,8 +78,8 @@ impl Args {
 }
 
 fn postgres_names() -> impl Iterator<Item = &'static str> {
-    let named = ["copy", "stream", "idle", "latency", "shapes"];
-    named.into_iter().chain(shapes::names())
+    let named = ["copy", "stream", "idle", "latency", polling::COPY, "shapes"];
+    named.into_iter().chain([file::NAME]).chain(shapes::names())
 }
 
 fn main() -> Result<()> {
@@ -131,6 +133,12 @@ fn from_postgres(bench: &Bench, report: &mut Report, args: &Args) -> Result<()> 
     }
     if wanted("stream") {
         throughput::stream(bench, &PostgresOrders::load(bench), report)?;
+    }
+    if wanted(polling::COPY) {
+        polling::copy(bench, report)?;
+    }
+    if wanted(file::NAME) {
+        file::measure(bench, report)?;
     }
     if wanted("idle") {
         idle::one_table(bench, report)?;

@@ -1,10 +1,12 @@
 //! The connectors' entries in the conformance suite.
 
 mod binlog;
+mod file;
 mod kafka;
 mod kafka_source;
 mod mongodb;
 mod mysql;
+mod polling;
 mod postgres;
 mod printing;
 mod sql;
@@ -22,12 +24,16 @@ use self::sql::PostgresSink;
 use self::sqlite::Sqlite;
 use crate::BINARY;
 
+suite!(file_to_postgres: file::Events => PostgresSink, BINARY, no_copies, [fences]);
 suite!(kafka_to_postgres: Topics => PostgresSink, BINARY, no_copies, [stalls, fences]);
 suite!(mariadb_to_printing: binlog::Mariadb => Printing, BINARY, [adds_columns, locks]);
 suite!(mongodb_to_kafka: mongodb::WithImages => Kafka<true>, BINARY, [fences]);
 suite!(mongodb_to_postgres: mongodb::WithLookups => PostgresSink, BINARY, []);
 suite!(mysql8_to_postgres: binlog::Mysql8 => PostgresSink, BINARY, [adds_columns, stalls, fences]);
 suite!(mysql9_to_kafka: binlog::Mysql9 => Kafka<true>, BINARY, [adds_columns, fences]);
+suite!(polling_mysql_to_printing: polling::Mysql => Printing, BINARY, [adds_columns]);
+suite!(polling_postgres_to_kafka: polling::Postgres => Kafka<true>, BINARY, [adds_columns, fences]);
+suite!(polling_sqlite_to_postgres: polling::Sqlite => PostgresSink, BINARY, [adds_columns, stalls]);
 suite!(postgres_to_kafka: Postgres => Kafka<true>, BINARY, [acknowledges, adds_columns, stalls, fences]);
 suite!(postgres_to_kafka_at_least_once: Postgres => Kafka<false>, BINARY, [acknowledges, adds_columns, stalls, fences]);
 suite!(postgres_to_mysql: Postgres => Mysql, BINARY, [acknowledges, adds_columns, stalls, fences]);
