@@ -7,6 +7,7 @@ mod describe;
 pub mod design;
 mod errors;
 mod quote;
+mod running;
 mod tls;
 
 pub use address::Address;
@@ -14,3 +15,4 @@ pub use connection::{Connection, Rows, Server};
 pub use describe::{Described, describe};
 pub use errors::{from_driver, is_clash, number};
 pub use quote::{quote_ident, quote_literal, write_literal};
+pub use running::{announce, is_running};

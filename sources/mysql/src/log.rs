@@ -3,8 +3,8 @@
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use rowtide_client_mysql::Connection;
 use rowtide_client_mysql::design::read_counters;
+use rowtide_client_mysql::{Connection, announce};
 use rowtide_model::design::Counter;
 use rowtide_model::source::{Control, Layout, Log, Outbox, Snapshot, Survey};
 use rowtide_model::{Finding, Position, Result, TableName, async_trait, lock};
@@ -16,7 +16,6 @@ use crate::position::Anchors;
 use crate::reconcile::{is_near, reconcile};
 use crate::resume::explain;
 use crate::snapshot::Snapshots;
-use crate::standing::announce;
 use crate::{stream, survey};
 
 /// How often the history is compared with the server's catalog, while nothing suggests a difference.

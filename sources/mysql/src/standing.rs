@@ -1,34 +1,22 @@
 //! What other processes can learn of a pipeline. It keeps nothing on the server but a named lock,
 //! which blocks no one and goes with its connection.
 
-use rowtide_client_mysql::{Connection, quote_literal};
+use rowtide_client_mysql::{Connection, is_running};
 use rowtide_model::source::Hold;
 use rowtide_model::{Position, Result};
 use rowtide_mysql_binlog as binlog;
 
 use crate::position::Anchors;
 
-/// A lock's name may have 64 characters.
-fn lock_name(pipeline: &str) -> String {
-    format!("CONCAT('rowtide ', SHA2({}, 224))", quote_literal(pipeline))
-}
-
-/// Says whether it has the lock, which an instance that is being replaced may still hold.
-pub(crate) async fn announce(connection: &mut Connection, pipeline: &str) -> Result<bool> {
-    let sql = format!("SELECT GET_LOCK({}, 0)", lock_name(pipeline));
-    Ok(connection.row(&sql).await? == ["1"])
-}
-
 pub(crate) async fn standing(
     connection: &mut Connection,
     pipeline: &str,
     anchors: Option<Anchors>,
 ) -> Result<Hold> {
-    let sql = format!("SELECT IS_FREE_LOCK({})", lock_name(pipeline));
     let mut hold = Hold {
         pipeline: pipeline.to_owned(),
         description: "nothing on the server".to_owned(),
-        running: connection.row(&sql).await? == ["0"],
+        running: is_running(connection, pipeline).await?,
         position: None,
         behind_bytes: 0,
         held_bytes: 0,

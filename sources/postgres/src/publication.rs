@@ -3,14 +3,14 @@
 //! Ours lists its tables one by one. `FOR ALL TABLES` would make the application's updates fail on
 //! any table without a key, as soon as one is created.
 
-use rowtide_client_postgres::{Connection, quote_ident};
+use rowtide_client_postgres::{Connection, is_running, quote_ident};
 use rowtide_model::source::Demand;
 use rowtide_model::{Finding, Result, TableName};
 use serde::Deserialize;
 
 use crate::Config;
 use crate::catalog::{Oid, Scope, qualified};
-use crate::server::{BRIEF_LOCK_WAIT, PREFIX, is_running, unless_locked};
+use crate::server::{BRIEF_LOCK_WAIT, PREFIX, unless_locked};
 
 /// No pipeline's name has a hyphen, so no lasting publication starts like this.
 const TRY_OUT: &str = "rowtide-try-";

@@ -3,7 +3,7 @@
 use std::future::Future;
 use std::time::{Duration, Instant};
 
-use rowtide_client_postgres::{Address, Connection, Lsn, Mode, quote_literal};
+use rowtide_client_postgres::{Address, Connection, Lsn, Mode};
 use rowtide_model::{Error, Result};
 use serde::de::DeserializeOwned;
 
@@ -147,11 +147,7 @@ impl Server {
     }
 
     pub fn silence(&self) -> Error {
-        Error::transient(format!(
-            "Postgres has not answered for {:?}",
-            self.config.timeout
-        ))
-        .help("if it is only slow, raise database.timeout.ms")
+        rowtide_client_postgres::silence(self.config.timeout)
     }
 }
 
@@ -188,23 +184,4 @@ pub(crate) async fn lsn(connection: &mut Connection, function: &str) -> Result<L
 
 fn unexpected_reply() -> Error {
     Error::stop("cannot make sense of a reply from Postgres")
-}
-
-/// A running pipeline holds a shared advisory lock, which every user can see in `pg_locks`. Its
-/// slot would not do, as that is idle during a first copy.
-pub(crate) async fn announce(connection: &mut Connection, pipeline: &str) -> Result<()> {
-    connection
-        .execute(&format!(
-            "SELECT pg_try_advisory_lock_shared(hashtext('rowtide'), hashtext({}))",
-            quote_literal(pipeline)
-        ))
-        .await
-}
-
-/// SQL for whether the pipeline named by the expression `pipeline` has been announced.
-pub(crate) fn is_running(pipeline: &str) -> String {
-    format!(
-        "EXISTS (SELECT FROM pg_locks JOIN pg_database d ON d.oid = pg_locks.database AND d.datname = current_database()
-                 WHERE locktype = 'advisory' AND classid = hashtext('rowtide')::oid AND objid = hashtext({pipeline})::oid)"
-    )
 }

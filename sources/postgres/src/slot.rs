@@ -5,12 +5,12 @@
 
 use std::time::Duration;
 
-use rowtide_client_postgres::{Connection, Lsn, quote_ident, quote_literal};
+use rowtide_client_postgres::{Connection, Lsn, is_running, quote_ident, quote_literal};
 use rowtide_model::source::Hold;
 use rowtide_model::{Context, Error, Position, Result};
 use serde::Deserialize;
 
-use crate::server::{PREFIX, field, is_running, parse};
+use crate::server::{PREFIX, field, parse};
 
 #[derive(Debug, Deserialize)]
 pub(crate) struct Slot {

@@ -11,12 +11,11 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use rowtide_client_postgres::{
-    ColumnOrigin, Connection, Decoder, Reply, quote_ident, quote_literal,
+    ColumnOrigin, Connection, Reply, quote_ident, quote_literal, send_rows,
 };
 use rowtide_model::source::{Demand, Layout, Part, PartReader, Plan, Rows, Snapshot, View};
 use rowtide_model::{
-    Arena, Context, Error, Event, Op, Position, Record, Result, TableName, Value, async_trait,
-    now_ms,
+    Arena, Error, Event, Op, Position, Record, Result, TableName, Value, async_trait, now_ms,
 };
 use serde::{Deserialize, Serialize};
 use tokio::sync::Mutex;
@@ -261,7 +260,6 @@ impl View for SnapshotView {
         Ok(Box::new(Reader {
             snapshot: self.0.clone(),
             connection,
-            arena: Arena::new(),
         }))
     }
 }
@@ -269,7 +267,6 @@ impl View for SnapshotView {
 struct Reader {
     snapshot: Arc<SharedSnapshot>,
     connection: Connection,
-    arena: Arena,
 }
 
 #[async_trait]
@@ -291,14 +288,13 @@ impl Reader {
         let Self {
             snapshot,
             connection,
-            arena,
         } = self;
         let name = &plan.envelope.table().name;
         let facts = &snapshot.tables[name];
         let ranges = Ranges::deserialize(&plan.layout.detail)
             .map_err(|cause| Error::stop("a stored layout cannot be read").because(cause))?;
         let details = [Value::Null, Value::Int(snapshot.position.log as i64)];
-        let mut event = Event {
+        let event = Event {
             op: Op::Read,
             before: None,
             after: None,
@@ -324,82 +320,33 @@ impl Reader {
                 native.as_deref(),
             ))
             .await?;
-        connection.read_in_gulps(false);
 
-        let decoders: Vec<Decoder> = facts
-            .columns
-            .iter()
-            .map(|column| column.info.decoder())
-            .collect();
-        let (mut checked, mut rows) = (false, 0u64);
+        let mut checked = false;
         loop {
             let reply = match connection.next_reply() {
-                Err(error) if rows == 0 && is_ddl_race(&error) => return Ok(Part::Outdated),
+                Err(error) if is_ddl_race(&error) => return Ok(Part::Outdated),
                 reply => reply?,
             };
             match reply {
-                Some(Reply::Row(mut verdict)) if !checked => {
+                Some(Reply::Row(mut verdict)) => {
                     if verdict.next().transpose()?.flatten() != Some(b"t") {
                         return Ok(Part::Outdated);
                     }
                     checked = true;
                 }
-                Some(Reply::Columns(columns)) if checked && !same_columns(&columns, facts) => {
-                    return Ok(Part::Outdated);
-                }
-                Some(Reply::Row(fields)) => {
-                    arena.reset();
-                    let row = arena.alloc_slice_fill_copy(decoders.len(), Value::Null);
-                    for (index, (field, decoder)) in fields.zip(&decoders).enumerate() {
-                        if let Some(text) = field? {
-                            row[index] = decoder.decode(text, arena).during(|| {
-                                format!("column {}", facts.columns[index].catalog.name)
-                            })?;
-                        }
-                    }
-                    let record = plan.envelope.record(
-                        &Event {
-                            after: Some(row),
-                            ..event
-                        },
-                        arena,
-                    );
-                    out.send(&record).await?;
-                    rows += 1;
-                }
-                Some(Reply::CopyData(message)) => {
-                    if let Some(row) = binary_row(message) {
-                        let record = Record {
-                            value: Value::Bytes(row),
-                            ..blank
-                        };
-                        out.send(&record).await?;
-                        rows += 1;
-                    }
-                }
-                Some(Reply::Ready) => return Ok(Part::Copied),
+                Some(Reply::Columns(columns)) if checked => match same_columns(&columns, facts) {
+                    true => break,
+                    false => return Ok(Part::Outdated),
+                },
                 Some(_) => {}
-                None => {
-                    // A gulp's wait would be most of the time that a small table takes.
-                    connection.read_in_gulps(rows > 2000);
-                    snapshot.server.in_time(connection.fill()).await?;
-                    event.seen_ms = now_ms();
-                }
+                None => snapshot.server.in_time(connection.fill()).await?,
             }
         }
+        let decoders = Vec::from_iter(facts.columns.iter().map(|column| column.info.decoder()));
+        let timeout = snapshot.server.config.timeout;
+        send_rows(connection, &decoders, &plan.envelope, event, timeout, out).await?;
+        Ok(Part::Copied)
     }
-}
-
-/// The cells in a message of a binary COPY. Each holds one row, the first behind a header, and the
-/// last only says -1.
-#[inline]
-fn binary_row(message: &[u8]) -> Option<&[u8]> {
-    const HEADER: &[u8] = b"PGCOPY\n\xff\r\n\0\0\0\0\0\0\0\0\0";
-    let (count, cells) = message
-        .strip_prefix(HEADER)
-        .unwrap_or(message)
-        .split_first_chunk()?;
-    (i16::from_be_bytes(*count) >= 0).then_some(cells)
 }
 
 /// With `native`, those columns come in binary.

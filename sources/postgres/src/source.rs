@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use rowtide_client_postgres::{Address, Connection};
+use rowtide_client_postgres::{Address, Connection, announce};
 use rowtide_model::settings::Reader;
 use rowtide_model::source::{Demand, Hold, Identity, Opened, Resume, Source};
 use rowtide_model::{Context, Entries, Finding, Position, Result, async_trait};
@@ -12,7 +12,7 @@ use tokio::sync::Mutex;
 use crate::catalog::Oid;
 use crate::log::{PostgresLog, Seat};
 use crate::publication::{Publication, drop_ours};
-use crate::server::{Server, announce, one};
+use crate::server::{Server, one};
 use crate::slot::{self, Kind};
 use crate::tracker::Tracker;
 use crate::{Config, check};

@@ -9,7 +9,7 @@ use futures_util::{TryFutureExt, poll};
 use mysql_async::prelude::Queryable;
 use rowtide_client_mysql::{Connection, from_driver, number};
 use rowtide_model::source::{Plan, Rows};
-use rowtide_model::{Arena, Error, Event, Op, Position, Result, Value, now_ms};
+use rowtide_model::{Arena, Envelope, Error, Event, Op, Position, Result, Value, now_ms};
 use rowtide_mysql_values::{Selected, learn_charsets};
 
 use super::Subject;
@@ -49,10 +49,34 @@ pub async fn read_part(
     timeout: Duration,
     out: &mut dyn Rows,
 ) -> Result<()> {
+    let source = part_source(subject, &plan.layout, part)?;
+    let event = Event {
+        op: Op::Read,
+        before: None,
+        after: None,
+        position: stamp.position,
+        committed_ms: stamp.taken_ms,
+        seen_ms: 0,
+        copied: true,
+        details: &[],
+    };
+    let like = (&*plan.envelope, event);
+    read_rows(connection, subject, &source, like, skip, timeout, out).await
+}
+
+/// As [`read_part`], for whatever `source` follows `FROM`. Each row is sent in an event like `event`.
+pub async fn read_rows(
+    connection: &mut Connection,
+    subject: &Subject,
+    source: &str,
+    (envelope, event): (&Envelope, Event<'_>),
+    skip: Option<Skip<'_>>,
+    timeout: Duration,
+    out: &mut dyn Rows,
+) -> Result<()> {
     in_time(timeout, learn_charsets(connection, &subject.definition)).await?;
     let is_mariadb = connection.server().is_mariadb;
     let selected = Selected::new(&subject.definition, &subject.mappings, is_mariadb)?;
-    let source = part_source(subject, &plan.layout, part)?;
     let sql = format!("SELECT {} FROM {source}", selected.select_list());
 
     let driver = connection.driver();
@@ -84,16 +108,11 @@ pub async fn read_part(
             continue;
         }
         let event = Event {
-            op: Op::Read,
-            before: None,
             after: Some(values),
-            position: stamp.position,
-            committed_ms: stamp.taken_ms,
             seen_ms,
-            copied: true,
-            details: &[],
+            ..event
         };
-        let record = plan.envelope.record(&event, &arena);
+        let record = envelope.record(&event, &arena);
         out.send(&record).await?;
         has_sent = true;
     }

@@ -33,7 +33,7 @@ struct Ranges {
 }
 
 /// What follows `FROM` in the query for a part.
-pub(super) fn part_source(subject: &Subject, layout: &Layout, part: u64) -> Result<String> {
+pub fn part_source(subject: &Subject, layout: &Layout, part: u64) -> Result<String> {
     if layout.parts == 1 {
         return Ok(subject.qualified());
     }

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use rowtide_client_postgres::TypeInfo;
+use rowtide_client_postgres::{TypeInfo, topic_of};
 use rowtide_model::design::{Design, Literal};
 use rowtide_model::{Envelope, Field, Name, Schema, Table, TableName, Type, Width};
 use serde::{Deserialize, Serialize};
@@ -236,14 +236,10 @@ impl Facts {
                 .iter()
                 .position(|column| column.catalog.number == key.number)
         };
-        let TableName { db, schema, table } = name;
         Table {
             system: "postgresql".into(),
             name: name.clone(),
-            topic: match schema.as_deref() {
-                None | Some("public") => format!("{db}.{table}"),
-                Some(schema) => format!("{db}.{schema}.{table}"),
-            },
+            topic: topic_of(name),
             former_names: self.former_names.clone(),
             cascades: Vec::new(),
             columns: self.columns.iter().map(ColumnFacts::field).collect(),
