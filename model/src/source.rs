@@ -15,6 +15,11 @@ use crate::{
     async_trait,
 };
 
+/// The remedy for a database whose log cannot be read. Polling is never chosen for the user.
+pub const POLLING: &str = "poll it with --set mode=MODE: `incrementing` misses updates and deletes; \
+    `timestamp` and `timestamp+incrementing` miss deletes, and updates that leave the timestamp alone; \
+    `bulk` sends every row each time, and misses only what came and went in between";
+
 /// What a pipeline asks of its source.
 #[derive(Clone, Debug)]
 pub struct Demand {

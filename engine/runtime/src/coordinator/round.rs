@@ -238,7 +238,7 @@ impl Coordinator {
             (&mut self.lane as &mut dyn Rows).send(&record).await?;
         }
         for (id, plan) in plans {
-            let order = order_of(id);
+            let (order, entries) = (order_of(id), snapshot.view.begin(&plan));
             let order = CopyOrder {
                 fresh: false,
                 incomplete: order.incomplete || order.fresh || order.replace,
@@ -246,6 +246,7 @@ impl Coordinator {
                 ..order
             };
             let mut ledger = lock(&shared.ledger);
+            ledger.note(entries);
             ledger.forget_parts(id);
             ledger.update(id, |table| table.copy = Some(order));
         }
