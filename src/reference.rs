@@ -47,6 +47,7 @@ fn page() -> String {
         let title = match (alike[0].schemes[0], &alike[0].make) {
             ("", _) => "No sink".to_owned(),
             (_, Make::Source(_)) => format!("Source {urls}"),
+            (_, Make::Poller(_)) => format!("Polling {urls}"),
             (_, Make::Sink(_)) => format!("Sink {urls}"),
         };
         page += &section(&title, &alike[0].definitions.concat());

@@ -3,6 +3,7 @@
 use std::collections::HashMap;
 
 use rowtide_client_mysql::{Connection, Server};
+use rowtide_model::source::POLLING;
 use rowtide_model::{Finding, Name, Result};
 
 use super::grants::unless_denied;
@@ -129,6 +130,7 @@ impl Setup {
                 }
             };
             let problem = "log_bin is OFF, so the server keeps no binlog";
+            let remedy = format!("{remedy}\nhelp: or {POLLING}");
             findings.push(Finding::blocker(problem, remedy));
         }
         for (variable, needed) in [("binlog_format", "ROW"), ("binlog_row_image", "FULL")] {

@@ -1,7 +1,7 @@
 //! The server's settings and the user's rights, with each provider's way to change them.
 
 use rowtide_client_postgres::Connection;
-use rowtide_model::source::Demand;
+use rowtide_model::source::{Demand, POLLING};
 use rowtide_model::{Finding, Result};
 use serde::Deserialize;
 
@@ -82,7 +82,7 @@ impl Setup {
                 "wal_level is {}, and capturing changes needs logical",
                 self.wal_level
             ),
-            self.enable_logical(),
+            format!("{}\nhelp: or {POLLING}", self.enable_logical()),
         );
         let grant = match self.provider {
             Some(Provider::Rds) => format!("GRANT rds_replication TO {role};"),
@@ -91,7 +91,7 @@ impl Setup {
         block(
             !self.may_replicate,
             format!("role {role} may not read the log"),
-            grant,
+            format!("{grant}\nhelp: or {POLLING}"),
         );
         block(
             creates_publication && !self.may_create,

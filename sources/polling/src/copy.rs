@@ -1,0 +1,199 @@
+//! Copies the rows that are behind a table's mark, in parts, with no snapshot.
+//!
+//! None is needed. The mark is settled, so no row appears behind it. One that changes meanwhile
+//! moves past the mark and arrives by a later poll, and any other stays in its range of keys. The
+//! mark commits with the start of the copy, and the table is not polled while its parts are read.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+use std::time::Instant;
+
+use rowtide_model::source::{Layout, Part, PartReader, Plan, Rows, Snapshot, View};
+use rowtide_model::{
+    Context, Entries, Error, Op, Position, Result, TableName, async_trait, lock, now_ms,
+};
+
+use crate::database::{Cell, Session};
+use crate::horizon::{Horizon, highest};
+use crate::poller::Poller;
+use crate::progress::Progress;
+use crate::table::{Polled, event};
+
+struct Subject<S: Session> {
+    table: Arc<Polled<S>>,
+    /// Where it stands if its copy begins now. `None` if no polls follow a mark.
+    start: Option<Progress>,
+    /// What `timestamp.initial` adds to a condition.
+    since: String,
+}
+
+struct Copying<S: Session> {
+    poller: Arc<Poller<S>>,
+    position: Position,
+    taken_ms: i64,
+    subjects: HashMap<TableName, Subject<S>>,
+}
+
+/// Where `tables` stand once their present rows are copied, or left out.
+pub async fn starts<S: Session>(
+    poller: &Poller<S>,
+    session: &mut S,
+    tables: &[Arc<Polled<S>>],
+) -> Result<HashMap<TableName, Progress>> {
+    let (mut horizon, mut starts) = (Horizon::new(poller, session, false), HashMap::new());
+    for table in tables.iter().filter(|_| poller.demand.streams) {
+        let (Some(cursor), name) = (&table.cursor, &table.described.table.name) else {
+            continue;
+        };
+        match poller.config.in_time(horizon.start(table, cursor)).await {
+            Ok(start) => starts.insert(name.clone(), start),
+            Err(error) => {
+                return Err(poller.explain(table, error).await)
+                    .during(|| format!("cannot poll {name}"));
+            }
+        };
+    }
+    horizon.settle().await.map(|()| starts)
+}
+
+pub async fn snapshot<S: Session>(
+    poller: &Arc<Poller<S>>,
+    asked: &[(TableName, Option<Layout>)],
+) -> Result<Snapshot> {
+    let (mut session, taken_ms) = (poller.connect().await?, now_ms());
+    let known = Vec::from_iter(
+        asked
+            .iter()
+            .map(|(name, _)| lock(&poller.tables).get(name).cloned()),
+    );
+    let present = Vec::from_iter(known.iter().flatten().cloned());
+    let mut starts = starts(poller, &mut session, &present).await?;
+
+    let (mut plans, mut subjects, mut ceilings) = (Vec::new(), HashMap::new(), HashMap::new());
+    for ((name, earlier), table) in asked.iter().zip(known) {
+        let Some(table) = table else {
+            plans.push(None);
+            continue;
+        };
+        let (start, mut since, mut earlier) =
+            (starts.remove(name), String::new(), earlier.as_ref());
+        if let (Some(cursor), Some(start)) = (&table.cursor, &start) {
+            let number = |it: &Progress| it.mark.first().and_then(Cell::integer);
+            match poller.progress_of(name, cursor) {
+                Some(sent) if cursor.is_time || number(start) > number(&sent) => {
+                    ceilings.extend(
+                        (!start.mark.is_empty()).then(|| (name.clone(), start.mark.clone())),
+                    );
+                }
+                Some(_) => {}
+                None => earlier = None,
+            }
+        }
+        let planning = async {
+            if let Some(cursor) = table.cursor.as_ref().filter(|_| poller.since.is_some()) {
+                let top = highest(&mut session, &table, cursor, &cursor.after(&[])).await?;
+                since = poller.and_since(cursor, top.as_ref().and_then(|top| top.first()));
+            }
+            session.split(&table.described, earlier).await
+        };
+        let layout = match poller.config.in_time(planning).await {
+            Ok(layout) => layout,
+            Err(error) => {
+                return Err(poller.explain(&table, error).await)
+                    .during(|| format!("cannot copy {name}"));
+            }
+        };
+        let envelope = table.envelope.clone();
+        plans.push(Some(Plan { envelope, layout }));
+        subjects.insert(
+            name.clone(),
+            Subject {
+                table,
+                start,
+                since,
+            },
+        );
+    }
+    *lock(&poller.ceilings) = ceilings;
+    let position = poller.draw();
+    let copying = Copying {
+        poller: poller.clone(),
+        position,
+        taken_ms,
+        subjects,
+    };
+    Ok(Snapshot {
+        position,
+        taken_ms,
+        plans,
+        view: Arc::new(Readers(Arc::new(copying))),
+    })
+}
+
+impl<S: Session> Copying<S> {
+    /// What is added to the condition of a part: the rows that no poll will send.
+    fn unpolled(&self, subject: &Subject<S>) -> Result<String> {
+        let Subject {
+            table,
+            start,
+            since,
+        } = subject;
+        let (Some(cursor), Some(_)) = (&table.cursor, start) else {
+            return Ok(since.clone());
+        };
+        let progress = self.poller.progress_of(&table.described.table.name, cursor);
+        let progress = progress.ok_or_else(|| {
+            Error::stop("its cursor has changed in the middle of the copy")
+                .help("`rowtide recopy` starts the copy over")
+        })?;
+        let mut cases = vec![cursor.through(&progress.mark)];
+        cases.extend(
+            cursor
+                .may_be_null
+                .then(|| format!("{} IS NULL", cursor.first().sql)),
+        );
+        cases.extend(progress.future.map(|first| cursor.compare(">=", &first)));
+        Ok(format!(" AND ({}){since}", cases.join(" OR ")))
+    }
+}
+
+struct Readers<S: Session>(Arc<Copying<S>>);
+
+#[async_trait]
+impl<S: Session> View for Readers<S> {
+    async fn reader(&self) -> Result<Box<dyn PartReader>> {
+        let (copying, session) = (self.0.clone(), self.0.poller.connect().await?);
+        Ok(Box::new(Reader { copying, session }))
+    }
+
+    fn begin(&self, plan: &Plan) -> Entries {
+        let (poller, name) = (&self.0.poller, &plan.envelope.table().name);
+        lock(&poller.read_at).insert(name.clone(), Instant::now());
+        let start = self.0.subjects[name].start.as_ref();
+        start.map_or_else(Entries::default, |start| poller.record(name, start))
+    }
+}
+
+struct Reader<S: Session> {
+    copying: Arc<Copying<S>>,
+    session: S,
+}
+
+#[async_trait]
+impl<S: Session> PartReader for Reader<S> {
+    async fn read(&mut self, plan: &Plan, part: u64, out: &mut dyn Rows) -> Result<Part> {
+        let copying = &*self.copying;
+        let subject = &copying.subjects[&plan.envelope.table().name];
+        let source =
+            S::part(&subject.table.described, &plan.layout, part)? + &copying.unpolled(subject)?;
+        let row = event(Op::Read, copying.position, copying.taken_ms);
+        match subject
+            .table
+            .send(&mut self.session, &source, row, out)
+            .await
+        {
+            Ok(()) => Ok(Part::Copied),
+            Err(error) => Err(copying.poller.explain(&subject.table, error).await),
+        }
+    }
+}

@@ -1,0 +1,225 @@
+//! MySQL and MariaDB, for a user who has SELECT and PROCESS.
+
+mod activity;
+mod describe;
+
+use std::sync::Arc;
+
+use rowtide_client_mysql::{Address, Connection, announce, is_running, quote_ident, quote_literal};
+use rowtide_model::settings::Reader;
+use rowtide_model::source::{Identity, Layout, Rows, Source};
+use rowtide_model::{Envelope, Error, Event, Finding, Result, Type, async_trait};
+use rowtide_mysql_copy::{Splitter, Subject, part_source, prepare_reader, read_rows};
+use rowtide_mysql_values::Mappings;
+
+use self::activity::MARK;
+use crate::config::Config;
+use crate::database::{
+    Activity, Cell, Described, Descriptions, Relation, Session, Term, is_plain_number, senseless,
+};
+use crate::ranges::Ranges;
+use crate::source::PollingSource;
+use crate::time::{self, Moment};
+
+/// Whatever the server's default, we must not see what may be rolled back, nor take locks.
+const SETTINGS: &str = "SET SESSION TRANSACTION ISOLATION LEVEL REPEATABLE READ, READ ONLY";
+
+pub fn source(url: &str, reader: &mut Reader<'_>) -> Result<Arc<dyn Source>> {
+    let config = Config::read_checked(reader);
+    let mappings = Mappings::new(&config.mappings).unwrap_or_else(|(key, problem)| {
+        reader.refuse(&format!("column.map.{key}"), &problem);
+        Mappings::default()
+    });
+    let address = (Address::parse(url)?, Arc::new(mappings));
+    Ok(PollingSource::<Mysql>::shared(address, config, reader))
+}
+
+pub struct Mysql {
+    connection: Connection,
+    database: String,
+    config: Arc<Config>,
+    mappings: Arc<Mappings>,
+    /// Whether it is set up to read rows.
+    is_reader: bool,
+}
+
+#[async_trait]
+impl Session for Mysql {
+    type Address = (Address, Arc<Mappings>);
+    type Reading = Subject;
+
+    async fn connect((address, mappings): &Self::Address, config: &Arc<Config>) -> Result<Self> {
+        let mut connection = Connection::open(address).await?;
+        connection.execute(SETTINGS).await?;
+        if !connection.server().is_mariadb {
+            // AUTO_INCREMENT would come from a cache that is up to a day old.
+            (connection.execute("SET information_schema_stats_expiry = 0")).await?;
+        }
+        Ok(Self {
+            connection,
+            database: address.database().to_owned(),
+            config: config.clone(),
+            mappings: mappings.clone(),
+            is_reader: false,
+        })
+    }
+
+    async fn identity(&mut self) -> Result<Identity> {
+        Ok(Identity {
+            label: self.database.clone(),
+            id: format!("{} on MySQL", self.database),
+        })
+    }
+
+    async fn location(&mut self) -> Result<String> {
+        let server = self.connection.server_identity().await?;
+        Ok(format!("{server}/{}", self.database))
+    }
+
+    async fn announce(&mut self, pipeline: &str) -> Result<()> {
+        announce(&mut self.connection, pipeline).await.map(drop)
+    }
+
+    async fn is_announced(&mut self, pipeline: &str) -> Result<bool> {
+        is_running(&mut self.connection, pipeline).await
+    }
+
+    async fn relations(&mut self) -> Result<Vec<Relation>> {
+        self.list().await
+    }
+
+    async fn describe(
+        &mut self,
+        relations: &[Relation],
+        designs: bool,
+    ) -> Result<Descriptions<Subject>> {
+        self.describe_all(relations, designs).await
+    }
+
+    async fn describe_query(&mut self, from: String) -> Result<Described<Subject>> {
+        self.describe_result(crate::database::QUERY, from).await
+    }
+
+    async fn now(&mut self) -> Result<i64> {
+        let [now] = self.connection.row("SELECT UTC_TIMESTAMP(6)").await?;
+        Ok(Moment::parse(now.as_bytes()).ok_or_else(senseless)?.micros)
+    }
+
+    async fn wall_clock(&mut self, instants: [i64; 3]) -> Result<[i64; 3]> {
+        let zone = match self.config.zone.as_deref() {
+            // The server knows names only once its tables of zones are loaded.
+            Some("UTC") => return Ok(instants),
+            Some(zone) => quote_literal(zone),
+            None => "@@global.time_zone".to_owned(),
+        };
+        let shown =
+            instants.map(|it| format!("CONVERT_TZ('{}', '+00:00', {zone})", time::format(it)));
+        let shown: [String; 3] = self
+            .connection
+            .row(&format!("SELECT {}", shown.join(", ")))
+            .await?;
+        match shown.map(|text| Moment::parse(text.as_bytes())) {
+            [Some(first), Some(second), Some(third)] => {
+                Ok([first, second, third].map(|it| it.micros))
+            }
+            _ => Err(Error::stop(
+                "the server does not know this zone; mysql_tzinfo_to_sql loads their names",
+            )),
+        }
+    }
+
+    async fn activity(&mut self) -> Result<Result<Activity, Finding>> {
+        activity::read(&mut self.connection).await
+    }
+
+    async fn cells(
+        &mut self,
+        _: &Described<Subject>,
+        terms: &[Term],
+        rest: &str,
+    ) -> Result<Option<Vec<Option<Cell>>>> {
+        let is_number = |term: &Term| matches!(term.ty, Type::Int(_) | Type::Decimal { .. });
+        let selected = |term: &Term| match term.ty {
+            // A BIT would come as bytes.
+            _ if is_number(term) => format!("{} + 0", term.sql),
+            Type::Bytes => format!("HEX({})", term.sql),
+            _ => format!("CONVERT({} USING utf8mb4)", term.sql),
+        };
+        let list = Vec::from_iter(terms.iter().map(selected)).join(", ");
+        let row = self
+            .connection
+            .rows(&format!("SELECT {list} {rest} {MARK}"))
+            .await?
+            .pop();
+        let cell = |(text, term): (Option<String>, &Term)| match term.ty {
+            _ if is_number(term) => text.filter(|it| is_plain_number(it)).map(Cell::Number),
+            Type::Bytes => hex::decode(text?).ok().map(Cell::Bytes),
+            _ => text.map(Cell::Text),
+        };
+        Ok(row.map(|row| row.into_iter().zip(terms).map(cell).collect()))
+    }
+
+    async fn split(
+        &mut self,
+        table: &Described<Subject>,
+        earlier: Option<&Layout>,
+    ) -> Result<Layout> {
+        if table.indexed.is_none() {
+            return Ok(Ranges::default().layout(0));
+        }
+        let (mut splitter, asked) = (Splitter::default(), [(&table.reading, earlier)]);
+        let layouts = splitter.split(&mut self.connection, &asked, self.config.part_bytes.get());
+        layouts.await?.pop().ok_or_else(senseless)
+    }
+
+    fn part(table: &Described<Subject>, layout: &Layout, part: u64) -> Result<String> {
+        match layout.parts {
+            1 => Ok(format!("{} WHERE 1 = 1", table.from)),
+            _ => part_source(&table.reading, layout, part),
+        }
+    }
+
+    async fn read(
+        &mut self,
+        table: &Described<Subject>,
+        source: &str,
+        like: (&Envelope, Event<'_>),
+        out: &mut dyn Rows,
+    ) -> Result<()> {
+        let Self {
+            connection, config, ..
+        } = self;
+        if !std::mem::replace(&mut self.is_reader, true) {
+            config.in_time(prepare_reader(connection)).await?;
+        }
+        let source = format!("{source} {MARK}");
+        read_rows(
+            connection,
+            &table.reading,
+            &source,
+            like,
+            None,
+            config.timeout,
+            out,
+        )
+        .await
+    }
+
+    fn quote(name: &str) -> String {
+        quote_ident(name)
+    }
+
+    fn spell(cell: &Cell) -> String {
+        match cell {
+            Cell::Number(digits) if is_plain_number(digits) => digits.clone(),
+            Cell::Number(text) | Cell::Text(text) => quote_literal(text),
+            Cell::Real(bits) => format!("{:e}", f64::from_bits(*bits)),
+            Cell::Bytes(bytes) => format!("X'{}'", hex::encode(bytes)),
+        }
+    }
+
+    /// A lenient session stores this where it has no time.
+    fn unlike(time: &str, _: &Cell) -> Option<String> {
+        Some(format!("{time} <= '0000-00-00 00:00:00'"))
+    }
+}

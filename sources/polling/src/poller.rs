@@ -1,0 +1,106 @@
+//! What the stream, the surveys and the copies of one running pipeline share.
+//!
+//! There is no log, so a position is only a count: of polls, snapshots and calls for the end. A poll
+//! reports the position that it drew when it began. What has been sent is said by each table's
+//! [`Progress`] alone, so a stream that is started from an earlier position repeats nothing.
+
+use std::collections::{BTreeMap, HashMap};
+use std::sync::{Arc, Mutex};
+use std::time::Instant;
+
+use rowtide_model::source::Demand;
+use rowtide_model::{Entries, Error, Position, Result, TableName, lock};
+use tokio::sync::watch;
+
+use crate::config::{Config, Mode};
+use crate::cursor::{Cursor, Mark};
+use crate::database::{Cell, Session};
+use crate::inspection::Inspection;
+use crate::progress::{Progress, entry_of};
+use crate::table::Polled;
+use crate::waiting::Waiting;
+
+pub struct Poller<S: Session> {
+    pub address: Arc<S::Address>,
+    pub config: Arc<Config>,
+    pub mode: Mode,
+    pub demand: Demand,
+    /// `timestamp.initial`, in UTC and on the wall clock.
+    pub since: Option<[i64; 2]>,
+    /// As the last survey saw them.
+    pub tables: Mutex<BTreeMap<TableName, Arc<Polled<S>>>>,
+    /// By [`entry_of`].
+    pub progress: Mutex<HashMap<String, Progress>>,
+    /// How far the tables that are held for the last snapshot may be polled.
+    pub ceilings: Mutex<HashMap<TableName, Mark>>,
+    /// Under `bulk`, when each table was last read by this attempt.
+    pub read_at: Mutex<HashMap<TableName, Instant>>,
+    pub drawn: Mutex<u64>,
+    /// The last position that was given as the end. A poll is due at once until that is reached.
+    pub wanted: watch::Sender<Position>,
+    pub waiting: Waiting,
+}
+
+impl<S: Session> Poller<S> {
+    pub async fn connect(&self) -> Result<S> {
+        (self.config.in_time(S::connect(&self.address, &self.config))).await
+    }
+
+    pub async fn announce(&self, session: &mut S) -> Result<()> {
+        match self.demand.temporary {
+            true => Ok(()),
+            false => (self.config.in_time(session.announce(&self.demand.pipeline))).await,
+        }
+    }
+
+    /// A position after all earlier ones.
+    pub fn draw(&self) -> Position {
+        let mut drawn = lock(&self.drawn);
+        *drawn += 1;
+        Position::at(*drawn)
+    }
+
+    pub fn progress_of(&self, name: &TableName, cursor: &Cursor) -> Option<Progress> {
+        let progress = lock(&self.progress).get(&entry_of(name)).cloned();
+        progress.filter(|progress| progress.cursor == cursor.signature())
+    }
+
+    /// The entries must commit with the rows that were sent up to now.
+    pub fn record(&self, name: &TableName, progress: &Progress) -> Entries {
+        let (key, mut entries) = (entry_of(name), Entries::default());
+        entries.set(&key, progress);
+        lock(&self.progress).insert(key, progress.clone());
+        entries
+    }
+
+    /// What `timestamp.initial` adds to a condition, for times that are written as `like` is.
+    pub fn and_since(&self, cursor: &Cursor, like: Option<&Cell>) -> String {
+        match (self.since, like) {
+            (None, _) => String::new(),
+            (Some(_), None) => " AND 1 = 0".to_owned(),
+            (Some([utc, wall]), Some(like)) => {
+                let is_utc = S::moment(like, &cursor.first().ty).is_some_and(|it| it.is_utc());
+                let since = S::time(if is_utc { utc } else { wall }, like);
+                format!(" AND {}", cursor.compare(">=", &since))
+            }
+        }
+    }
+
+    /// A read may have failed only because the table was altered since the last survey.
+    pub async fn explain(&self, table: &Polled<S>, error: Error) -> Error {
+        let known = &table.described.table;
+        let is_unchanged = async {
+            let mut session = self.connect().await?;
+            let now = Inspection::new(&mut session, &self.config, self.mode, &self.demand).await?;
+            Ok(now.usable.iter().any(|it| it.described.table == *known))
+        };
+        if error.is_transient() {
+            return error;
+        }
+        match self.config.in_time(is_unchanged).await {
+            Ok(true) => error,
+            Ok(false) => Error::look_again(format!("{} was altered", known.name)),
+            Err(other) => other,
+        }
+    }
+}
