@@ -106,6 +106,7 @@ impl<'a> Orders<'a> {
             anyhow::Ok(Debezium::from(connect))
         });
         let track = Track {
+            settings: &[],
             url: db.url(),
             topic: db.topic("orders"),
             peer_topic: format!("peer.{}", db.topic("orders")),

@@ -33,7 +33,7 @@ pub trait Orders {
 }
 
 pub struct PostgresOrders<'a> {
-    db: Database,
+    pub db: Database,
     server: &'a Postgres,
 }
 

@@ -26,6 +26,8 @@ pub struct Cost {
 /// Where a race is run.
 pub struct Track<'a> {
     pub url: String,
+    /// Rowtide's, besides the defaults.
+    pub settings: &'a [(&'a str, &'a str)],
     pub topic: String,
     pub peer_topic: String,
     pub server_cpu: Box<dyn Fn() -> Result<Duration> + 'a>,
@@ -35,6 +37,7 @@ impl<'a, O: Orders> From<&'a O> for Track<'a> {
     fn from(db: &'a O) -> Self {
         Self {
             url: db.url(),
+            settings: &[],
             topic: db.topic(),
             peer_topic: db.peer_topic(),
             server_cpu: Box::new(|| db.server_cpu()),
@@ -94,6 +97,8 @@ pub fn race<'a>(
     };
     if let Some(rowtide) = bench.rowtide(&track.url) {
         eprintln!("  Rowtide");
+        let rowtide =
+            (track.settings.iter()).fold(rowtide, |run, (key, value)| run.set(key, value));
         let earlier = servers()?;
         let own = Usage::of_whole_run(&rowtide.set("snapshot.mode", snapshot))?;
         let servers = since(earlier, servers()?);
