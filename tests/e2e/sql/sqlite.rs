@@ -472,7 +472,7 @@ fn check_creates_nothing_and_names_a_file_that_is_no_database() {
     let notes = "my notes\n".repeat(100);
     std::fs::write(pipeline.target.path(), &notes).unwrap();
     let exit = pipeline.command("run").once().finish().expect_code(1);
-    exit.expect_log("target.db: file is not a database");
+    exit.expect_log(".db: file is not a database");
     assert_eq!(
         std::fs::read_to_string(pipeline.target.path()).unwrap(),
         notes

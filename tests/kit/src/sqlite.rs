@@ -7,18 +7,24 @@ use rusqlite::Connection;
 use rusqlite::types::ValueRef;
 use serde_json::{Map, Value};
 
-use crate::{PATIENCE, sorted};
+use crate::{PATIENCE, sorted, unique_name};
 
 /// The file exists only once something has opened it. Dropping this removes it.
-pub struct SqliteFile(Folder);
+pub struct SqliteFile(Folder, String);
 
 impl SqliteFile {
     pub fn create() -> Self {
-        Self(Folder::new("sqlite").expect("cannot create a folder"))
+        let folder = Folder::new("sqlite").expect("cannot create a folder");
+        Self(folder, unique_name())
+    }
+
+    /// What a pipeline that reads it calls the database.
+    pub fn name(&self) -> &str {
+        &self.1
     }
 
     pub fn path(&self) -> PathBuf {
-        self.0.join("target.db")
+        self.0.join(&format!("{}.db", self.1))
     }
 
     pub fn url(&self) -> String {
