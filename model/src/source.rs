@@ -62,8 +62,8 @@ pub struct Hold {
     pub running: bool,
     /// The position last acknowledged, as the source writes it.
     pub position: Option<String>,
-    /// How much log the pipeline has yet to acknowledge.
-    pub behind_bytes: u64,
+    /// How much log the pipeline has yet to acknowledge, if the source can tell.
+    pub behind_bytes: Option<u64>,
     /// How much log the source keeps for its sake.
     pub held_bytes: u64,
     /// Whether the source has discarded log that the pipeline needs.

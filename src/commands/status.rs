@@ -104,7 +104,7 @@ impl Report {
             name,
             phase,
             slot: hold.as_ref().map(|hold| hold.description.clone()),
-            lag_bytes: hold.as_ref().map(|hold| hold.behind_bytes),
+            lag_bytes: hold.as_ref().and_then(|hold| hold.behind_bytes),
             held_bytes: hold.as_ref().map(|hold| hold.held_bytes),
             position: hold.and_then(|hold| hold.position),
             tables,

@@ -13,6 +13,9 @@ use crate::from_driver;
 /// but after a good start the pipeline tries again.
 const SERVER_SELECTION: Duration = Duration::from_secs(5);
 
+/// Applications' URLs often have these. The driver would refuse them, and we can do without.
+const IGNORED: [&str; 3] = ["compressors", "socketTimeoutMS", "zlibCompressionLevel"];
+
 /// It holds the password, so it is neither `Debug` nor `Display`.
 #[derive(Clone)]
 pub struct Address(ConnectionString);
@@ -30,10 +33,25 @@ impl Address {
         if (rest.rsplit_once('@')).is_some_and(|(login, _)| login.contains(['/', '?'])) {
             return Err(wrong("it has an @ after a / or a ?"));
         }
+        let (place, options) = url.split_once('?').unwrap_or((url, ""));
+        let counts = |option: &&str| {
+            let name = option.split('=').next().unwrap_or_default();
+            !name.is_empty() && !IGNORED.iter().any(|it| it.eq_ignore_ascii_case(name))
+        };
+        let url = match Vec::from_iter(options.split('&').filter(counts)).join("&") {
+            options if options.is_empty() => place.to_owned(),
+            options => format!("{place}?{options}"),
+        };
         let parsed = ConnectionString::parse(url).map_err(|error| match &*error.kind {
             ErrorKind::InvalidArgument { message, .. } => wrong(message),
             _ => wrong("it cannot be read"),
         })?;
+        if (parsed.default_database.as_ref()).is_some_and(|name| name.contains('.')) {
+            return Err(
+                Error::usage("the MongoDB URL has a dot in its database's name")
+                    .help("end it in the database, and name the collection with --tables"),
+            );
+        }
         Ok(Self(parsed))
     }
 
@@ -79,5 +97,12 @@ mod tests {
         let database = |url| Address::parse(url).unwrap().database().map(str::to_owned);
         assert_eq!(database("mongodb://a,b:1/shop?tls=true").unwrap(), "shop");
         assert_eq!(database("mongodb://a/?replicaSet=rs"), None);
+        assert!(Address::parse("mongodb://a/shop.orders").is_err());
+    }
+
+    #[test]
+    fn options_that_only_tune_other_drivers_are_ignored() {
+        let url = "mongodb://a/?compressors=zstd&replicaSet=rs&sockettimeoutms=5";
+        assert_eq!(Address::parse(url).unwrap().0.replica_set.unwrap(), "rs");
     }
 }

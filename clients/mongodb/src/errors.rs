@@ -14,6 +14,9 @@ pub mod code {
     pub const QUERY_PLAN_KILLED: i32 = 175;
     pub const SNAPSHOT_TOO_OLD: i32 = 239;
     pub const SNAPSHOT_UNAVAILABLE: i32 = 246;
+    /// These two say that a chunk has moved to another shard since the snapshot.
+    pub const STALE_CHUNK_HISTORY: i32 = 250;
+    pub const MIGRATION_CONFLICT: i32 = 272;
     pub const CHANGE_STREAM_HISTORY_LOST: i32 = 286;
     /// `$sample` has met the same documents too often.
     pub const SAMPLE_FAILED: i32 = 28799;
@@ -24,6 +27,8 @@ const OUTAGES: [i32; 31] = [
     6, 7, 24, 43, 50, 63, 89, 91, 94, 133, 134, 136, 150, 175, 189, 202, 211, 234, 237, 249, 262,
     279, 462, 9001, 10107, 11600, 11601, 11602, 13388, 13435, 13436,
 ];
+/// Tells these codes from those of a sink, whose errors pass through the source.
+const OURS: &str = "mongodb ";
 const RETRY_LABELS: [&str; 2] = ["ResumableChangeStreamError", "RetryableError"];
 
 pub fn from_driver(error: mongodb::error::Error) -> Error {
@@ -67,12 +72,12 @@ fn from_server(refusal: CommandError, has_label: bool) -> Error {
         }
         _ => Error::stop("MongoDB refuses").because(refusal.message),
     };
-    error.with_code(refusal.code.to_string())
+    error.with_code(format!("{OURS}{}", refusal.code))
 }
 
 /// The server's code, if the error is the server's.
 pub fn code_of(error: &Error) -> Option<i32> {
-    error.code()?.parse().ok()
+    error.code()?.strip_prefix(OURS)?.parse().ok()
 }
 
 /// The driver describes all that it knows of each server. Its address and its error are what helps.

@@ -85,8 +85,13 @@ struct Landmark {
 }
 
 impl Landmark {
-    async fn is_missing(self, deployment: &Deployment) -> Result<bool> {
-        let found = probe(deployment, &[self.collection], self.time).await?;
+    async fn is_missing(&self, deployment: &Deployment) -> Result<bool> {
+        let found = probe(
+            deployment,
+            std::slice::from_ref(&self.collection),
+            self.time,
+        )
+        .await?;
         Ok(matches!(found, Found::First(time) if time != Some(self.time)))
     }
 }

@@ -115,7 +115,7 @@ impl Source for MongodbSource {
             description: "nothing on the server".to_owned(),
             running,
             position,
-            behind_bytes: 0,
+            behind_bytes: None,
             held_bytes: 0,
             lost,
         }))
@@ -134,6 +134,9 @@ impl Source for MongodbSource {
             None => {
                 let findings = check::of_collections(&deployment, &listing, demand);
                 Finding::refuse_blockers(&findings).map_err(|it| it.with_kind(ErrorKind::Usage))?;
+                if listing.is_empty() {
+                    tracing::warn!("there is no collection yet; is the database's name right?");
+                }
                 true
             }
             Some(_) if !demand.streams => false,

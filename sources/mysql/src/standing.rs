@@ -18,7 +18,7 @@ pub(crate) async fn standing(
         description: "nothing on the server".to_owned(),
         running: is_running(connection, pipeline).await?,
         position: None,
-        behind_bytes: 0,
+        behind_bytes: Some(0),
         held_bytes: 0,
         lost: false,
     };
@@ -39,10 +39,8 @@ pub(crate) async fn standing(
     match file {
         Some((at, file)) => {
             let later = files.iter().filter(|file| file.number >= at.file);
-            hold.behind_bytes = later
-                .map(|file| file.size)
-                .sum::<u64>()
-                .saturating_sub(at.offset);
+            let size: u64 = later.map(|file| file.size).sum();
+            hold.behind_bytes = Some(size.saturating_sub(at.offset));
             hold.position
                 .get_or_insert_with(|| format!("{}:{}", file.name, at.offset));
             hold.lost = file.size < at.offset;

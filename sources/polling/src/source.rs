@@ -168,7 +168,7 @@ impl<S: Session> Source for PollingSource<S> {
             description: "nothing in the database, which it polls".to_owned(),
             running: self.config.in_time(session.is_announced(pipeline)).await?,
             position: None,
-            behind_bytes: 0,
+            behind_bytes: None,
             held_bytes: 0,
             lost: false,
         }))

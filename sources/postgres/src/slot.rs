@@ -47,7 +47,7 @@ pub(crate) async fn holds(connection: &mut Connection) -> Result<Vec<Hold>> {
         description: format!("replication slot {}", slot.name),
         running: slot.running,
         position: slot.confirmed.map(|lsn| lsn.to_string()),
-        behind_bytes: slot.behind_bytes,
+        behind_bytes: Some(slot.behind_bytes),
         held_bytes: slot.held_bytes,
         lost: slot.lost,
     };

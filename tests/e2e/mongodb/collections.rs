@@ -110,6 +110,22 @@ fn a_collection_a_database_or_a_deployment_is_captured() {
 }
 
 #[test]
+fn two_collections_of_one_name_do_not_share_a_table() {
+    let ([one, two], target) = (
+        [(); 2].map(|()| MongoDatabase::create()),
+        Database::create(),
+    );
+    one.insert("c", numbered([1]));
+    two.insert("c", numbered([1, 2]));
+    let run = rowtide().args(["run", one.server(), &target.url(), "--once"]);
+    let run = run.set("tables", format!("{}.*,{}.*", one.name(), two.name()));
+    assert_ne!(run.finish().expect_log("destination").code(), 0);
+    run.set("destination", "[db]_[table]").succeed();
+    let count = |db: &MongoDatabase| target.int(&format!("SELECT count(*) FROM {}_c", db.name()));
+    assert_eq!([count(&one), count(&two)], [1, 2]);
+}
+
+#[test]
 fn mg10_a_view_or_a_time_series_stops_the_start() {
     let db = MongoDatabase::create();
     db.insert("orders", numbered([1]));

@@ -85,6 +85,17 @@ fn mg7_keys_stay_distinct_and_values_exact_in_postgres() {
 }
 
 #[test]
+fn numbers_keep_their_types_in_jsonb() {
+    let (db, target) = (MongoDatabase::create(), Database::create());
+    let numbers = doc! {"a": 1, "b": 1i64, "c": 1.0, "d": -0.0, "e": 1e16, "f": 1e-7, "_id": 1};
+    db.insert("c", [numbers.clone()]);
+    let run = rowtide().args(["run", &db.url(), &target.url(), "--once"]);
+    run.set("column.type.document", "jsonb").succeed();
+    let stored = MongoDatabase::parse(&target.text("SELECT document::text FROM c").into());
+    assert_eq!(format!("{stored:?}"), format!("{numbers:?}"));
+}
+
+#[test]
 fn mg7_keys_stay_distinct_and_values_exact_in_mysql() {
     let target = MysqlDatabase::create(Flavor::Mysql9);
     deliver(&target.url(), &[], |db, collection| {

@@ -29,6 +29,16 @@ use crate::position::ClusterTime;
 
 /// How many collections are measured and sampled at once.
 const SPLITS: usize = 4;
+/// The wire version of MongoDB 8.0. Earlier ones have no snapshots of a capped collection.
+const CAPPED_SNAPSHOTS: i32 = 25;
+/// The refusals that a newer snapshot gets past.
+const OUTDATED: [i32; 5] = [
+    code::SNAPSHOT_TOO_OLD,
+    code::SNAPSHOT_UNAVAILABLE,
+    code::QUERY_PLAN_KILLED,
+    code::STALE_CHUNK_HISTORY,
+    code::MIGRATION_CONFLICT,
+];
 
 /// For each part that was cut short, a document with the last `_id` that was sent.
 ///
@@ -40,7 +50,7 @@ pub(crate) async fn take(
     tables: &[(TableName, Option<Layout>)],
 ) -> Result<Snapshot> {
     let deployment = &capture.deployment;
-    let plan = async |name: TableName, earlier: Option<Layout>| {
+    let plan = async |name: TableName, earlier: Option<Layout>| -> Result<_> {
         let known = lock(&capture.catalog).known.get(&name).cloned();
         let Some(known) = known.filter(|known| known.is_present) else {
             return Ok(None);
@@ -54,7 +64,7 @@ pub(crate) async fn take(
             }
         };
         let envelope = known.envelope;
-        Result::Ok(Some(Plan { envelope, layout }))
+        Ok(Some(Plan { envelope, layout }))
     };
     let plans = stream::iter(tables.to_vec()).map(|(name, earlier)| plan(name, earlier));
     let plans = plans.buffered(SPLITS).try_collect().await?;
@@ -101,7 +111,11 @@ impl PartReader for Reader {
             return Ok(Part::Copied);
         };
         match code_of(&error) {
-            Some(code::SNAPSHOT_TOO_OLD | code::SNAPSHOT_UNAVAILABLE | code::QUERY_PLAN_KILLED) => {
+            Some(number) if OUTDATED.contains(&number) => {
+                tracing::info!(
+                    "the snapshot of {} has ended, with error {number}; taking another",
+                    mark.0
+                );
                 lock(&self.bookmarks).extend(sent.map(|sent| (mark, sent)));
                 Ok(Part::Outdated)
             }
@@ -132,11 +146,14 @@ impl Reader {
             .into_iter()
             .chain(pipeline);
         let batch = split::batch(&plan.layout);
+        // A later state is then followed by the changes that led to it, so the sink ends up right.
+        let has_versions = !split::is_capped(&plan.layout)
+            || self.deployment.hello.max_wire_version >= CAPPED_SNAPSHOTS;
         let command = rawdoc! {
             "aggregate": &*name.table,
             "pipeline": RawArrayBuf::from_iter(stages),
             "cursor": {"batchSize": i64::from(batch)},
-            "readConcern": match self.is_fixed {
+            "readConcern": match self.is_fixed && has_versions {
                 true => rawdoc! {"level": "snapshot", "atClusterTime": time},
                 false if self.time == ClusterTime::default() => rawdoc! {},
                 false => rawdoc! {"level": "majority", "afterClusterTime": time},

@@ -28,10 +28,14 @@ const DOCUMENTS_PER_SAMPLE: u64 = 25;
 struct Size {
     count: f64,
     size: f64,
+    capped: bool,
 }
 
 pub(super) async fn split(deployment: &Deployment, name: &TableName) -> Result<Layout> {
-    let (count, bytes) = size(deployment, name).await?;
+    let shards = sizes(deployment, name).await?;
+    let sum = |of: fn(&Size) -> f64| shards.iter().map(of).sum::<f64>() as u64;
+    let (count, bytes) = (sum(|shard| shard.count), sum(|shard| shard.size));
+    let capped = shards.iter().any(|shard| shard.capped);
     let parts = bytes
         .div_ceil(deployment.config.part_bytes.get() as u64)
         .min(MOST_PARTS);
@@ -50,26 +54,28 @@ pub(super) async fn split(deployment: &Deployment, name: &TableName) -> Result<L
     Ok(Layout {
         parts: bounds.len() as u64 + 1,
         estimated_rows: count,
-        detail: json!({"batch": batch, "bounds": bounds}),
+        detail: json!({"batch": batch, "bounds": bounds, "capped": capped}),
     })
 }
 
-/// How many documents there are, and their bytes.
-async fn size(deployment: &Deployment, name: &TableName) -> Result<(u64, u64)> {
+/// One for each shard.
+async fn sizes(deployment: &Deployment, name: &TableName) -> Result<Vec<Size>> {
     let command = rawdoc! {
         "aggregate": &*name.table,
         "pipeline": [
             {"$collStats": {"storageStats": {}}},
-            {"$project": {"count": {"$toDouble": "$storageStats.count"}, "size": {"$toDouble": "$storageStats.size"}}},
+            {"$project": {
+                "count": {"$toDouble": "$storageStats.count"},
+                "size": {"$toDouble": "$storageStats.size"},
+                "capped": "$storageStats.capped",
+            }},
         ],
         "cursor": {},
     };
-    let shards = match deployment.ask::<Size>(&name.db, command).await {
-        Err(error) if code_of(&error) == Some(code::NAMESPACE_NOT_FOUND) => Vec::new(),
-        shards => shards?,
-    };
-    let sum = |of: fn(&Size) -> f64| shards.iter().map(of).sum::<f64>() as u64;
-    Ok((sum(|shard| shard.count), sum(|shard| shard.size)))
+    match deployment.ask(&name.db, command).await {
+        Err(error) if code_of(&error) == Some(code::NAMESPACE_NOT_FOUND) => Ok(Vec::new()),
+        shards => shards,
+    }
 }
 
 /// Every `step`th of so many `_id`s, in order, each as the hex of a document.
@@ -101,6 +107,10 @@ async fn sample(
         }
     }
     Ok(bounds)
+}
+
+pub(super) fn is_capped(layout: &Layout) -> bool {
+    layout.detail["capped"] == true
 }
 
 /// How many documents to fetch at a time.

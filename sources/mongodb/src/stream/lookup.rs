@@ -18,9 +18,12 @@ const MOST_KEYS: usize = 1000;
 /// Bounds the keys of a query, and what is kept of earlier answers. An answer has up to 16 MB.
 const MOST_BYTES: usize = 8 << 20;
 
+/// By key. `None` if the document has gone.
+type Documents = FxHashMap<Box<str>, Option<Box<[u8]>>>;
+
 pub(super) struct Lookup {
-    /// By target and key. `None` if the document has gone.
-    found: FxHashMap<usize, FxHashMap<Box<str>, Option<Box<[u8]>>>>,
+    /// For each target.
+    found: FxHashMap<usize, Documents>,
     bytes: usize,
     /// How many keys to ask for. It shrinks when their documents do not fit an answer.
     keys: usize,
