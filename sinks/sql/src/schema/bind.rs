@@ -135,10 +135,12 @@ impl Schema {
     fn set_aside(&self, target: &Target) -> Error {
         let mut shapes = lock(&self.tenure.setbacks.tried);
         let why = format!("the table for {} must be altered", target.topic);
-        if shapes
-            .iter()
-            .any(|tried| tried.topic == target.topic && tried.shape == target.shape)
-        {
+        let is_it = |tried: &Target| tried.topic == target.topic && tried.shape == target.shape;
+        // Another lane has just met it too.
+        if lock(&self.tenure.setbacks.shapes).iter().any(is_it) {
+            return Error::look_again(why);
+        }
+        if shapes.iter().any(is_it) {
             return Error::stop(format!(
                 "the table for {} cannot be made to take all its records",
                 target.topic
