@@ -83,7 +83,10 @@ pub const CONNECTORS: &[Connector] = &[
     #[cfg(feature = "mongodb")]
     Connector {
         schemes: &["mongodb", "mongodb+srv"],
-        definitions: &[rowtide_source_mongodb::Config::DEFINITIONS],
+        definitions: &[
+            rowtide_source_mongodb::Config::DEFINITIONS,
+            rowtide_source_mongodb::InferenceConfig::DEFINITIONS,
+        ],
         make: Make::Source(|url, reader| {
             let source = rowtide_source_mongodb::MongodbSource::new(url, reader)?;
             Ok(Arc::new(source))

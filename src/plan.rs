@@ -163,6 +163,7 @@ pub fn is_shaping(key: &str) -> bool {
         "history.column.prefix",
         "pipeline",
         "publish.full.document.only",
+        "output.schema.infer.value",
     ];
     KEYS.contains(&key)
         || key.starts_with("column.map.")

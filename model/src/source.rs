@@ -36,6 +36,8 @@ pub struct Demand {
     pub mirrored: bool,
     /// Whether the sink keeps rows in [tables](crate::sink::Capabilities::tables).
     pub into_tables: bool,
+    /// Whether the sink is [transactional](crate::sink::Capabilities::transactional).
+    pub transactional: bool,
     pub refuses: Refusals,
     /// How many [readers](View::reader) a snapshot may be asked for.
     pub copy_lanes: usize,

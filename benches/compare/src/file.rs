@@ -44,10 +44,11 @@ pub fn measure(bench: &Bench, report: &mut Report) -> Result<()> {
         let (mut read, mut wrong) = (0, 0);
         bench.topic(format).scan(|event| {
             let line = order(read);
-            let is_right = match event.value.as_str() {
-                Some(text) => *text == line.to_string(),
-                None => event.value == line,
+            let expected = match format {
+                "json" => line,
+                _ => line.to_string().into(),
             };
+            let is_right = event.value == expected;
             (read, wrong) = (read + 1, wrong + u64::from(!is_right));
         });
         ensure!(

@@ -9,15 +9,19 @@ pub const SYSTEM: &str = "mongodb";
 /// The key is text and not JSON, since a database's JSON type takes `{"a":1,"b":2}` and
 /// `{"b":2,"a":1}` for the same, and MongoDB does not.
 pub fn table(name: TableName) -> Table {
-    let document = Schema {
-        native: Some(bson::CODEC.name.into()),
-        ..Schema::required(Type::Any)
-    };
     let columns = vec![
         Field::new("_id", Schema::required(Type::Text)),
-        Field::new("document", document),
+        Field::new("document", document()),
     ];
     Table::new(SYSTEM, name, columns, vec![0])
+}
+
+/// The type of a column of documents.
+pub fn document() -> Schema {
+    Schema {
+        native: Some(bson::CODEC.name.into()),
+        ..Schema::required(Type::Any)
+    }
 }
 
 /// `key` is from [`bson::write_key`]. A deleted row has no document, unless there is a pre-image.

@@ -103,6 +103,7 @@ impl Spec {
             consent: self.consent,
             mirrored: self.sink.capabilities().mirrors,
             into_tables: self.sink.capabilities().tables,
+            transactional: self.sink.capabilities().transactional,
             refuses: self.sink.refusals(),
             copy_lanes: self.config.lanes(),
             thorough: false,

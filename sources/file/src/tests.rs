@@ -148,6 +148,7 @@ impl World {
             consent: false,
             mirrored: false,
             into_tables: false,
+            transactional: true,
             refuses: Default::default(),
             copy_lanes: 1,
             thorough: false,

@@ -11,6 +11,7 @@ mod check;
 mod config;
 mod deployment;
 mod document_only;
+mod infer;
 mod listing;
 mod pipeline;
 mod position;
@@ -21,4 +22,5 @@ mod stream;
 mod watch;
 
 pub use config::Config;
+pub use infer::Config as InferenceConfig;
 pub use source::MongodbSource;

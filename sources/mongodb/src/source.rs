@@ -14,6 +14,7 @@ use crate::capture::Capture;
 use crate::catalog::Catalog;
 use crate::deployment::Deployment;
 use crate::document_only::DocumentOnly;
+use crate::infer::Inference;
 use crate::listing::{OWN_DATABASES, list};
 use crate::position::ClusterTime;
 use crate::resume::{self, Origin, find_gap};
@@ -22,6 +23,7 @@ use crate::{Config, check};
 pub struct MongodbSource {
     address: Address,
     config: Arc<Config>,
+    inference: Option<Inference>,
     /// For questions. A running pipeline has connections of its own, under its name.
     deployment: OnceCell<Deployment>,
 }
@@ -41,6 +43,7 @@ impl MongodbSource {
         Ok(Self {
             address,
             config: Arc::new(config),
+            inference: Inference::read(reader),
             deployment: OnceCell::new(),
         })
     }
@@ -162,10 +165,14 @@ impl Source for MongodbSource {
             entries.merge(anew.map(resume::beginning).unwrap_or_default());
         }
         let capture = Capture::new(deployment, demand.clone(), catalog, (listing, now));
-        Ok(Opened {
+        let opened = Opened {
             log: Arc::new(capture),
             anew,
             entries,
-        })
+        };
+        match &self.inference {
+            Some(inference) => inference.wrap(opened, demand, resume.checkpoint).await,
+            None => Ok(opened),
+        }
     }
 }

@@ -2,6 +2,7 @@
 
 mod collections;
 mod copying;
+mod inferred;
 mod login;
 mod pipelines;
 mod positions;

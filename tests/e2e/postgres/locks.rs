@@ -112,6 +112,7 @@ fn an_error_of_the_sink_is_not_taken_for_a_migration_of_the_source() {
         consent: false,
         mirrored: false,
         into_tables: false,
+        transactional: true,
         refuses: Default::default(),
         copy_lanes: 1,
         thorough: false,

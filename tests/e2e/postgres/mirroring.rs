@@ -50,6 +50,7 @@ impl<'a> Reading<'a> {
             consent: false,
             mirrored: true,
             into_tables: true,
+            transactional: true,
             refuses: Default::default(),
             copy_lanes: 1,
             thorough: false,

@@ -237,7 +237,7 @@ fn object_id(id: [u8; 12], out: &mut Vec<u8>) {
 }
 
 #[inline]
-pub(super) fn hex(byte: u8) -> [u8; 2] {
+pub fn hex(byte: u8) -> [u8; 2] {
     [byte >> 4, byte & 0xf].map(|digit| b"0123456789abcdef"[usize::from(digit)])
 }
 

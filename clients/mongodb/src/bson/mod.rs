@@ -11,7 +11,7 @@ use rowtide_model::{Arena, Codec, Error, Result, Value};
 
 pub use self::decimal::Decimal;
 pub use self::element::{Element, Elements, document, kind, utf8};
-pub use self::json::{write_document, write_key, write_value};
+pub use self::json::{hex, write_document, write_key, write_value};
 
 /// A whole document. As JSON it loses nothing. Decoded, it has only our types, so an ObjectId and
 /// a Decimal128 are their digits, and what is rarer still is the text of its Extended JSON.
@@ -25,7 +25,7 @@ pub static CODEC: Codec = Codec {
 pub const MAX_DEPTH: usize = 200;
 
 /// The years 1 to 9999, in microseconds since 1970.
-const INSTANTS: std::ops::Range<i64> = -719_162 * MICROS_PER_DAY..2_932_897 * MICROS_PER_DAY;
+pub const INSTANTS: std::ops::Range<i64> = -719_162 * MICROS_PER_DAY..2_932_897 * MICROS_PER_DAY;
 
 fn too_deep() -> Error {
     Error::bad_record(format!("a document nests deeper than {MAX_DEPTH} levels"))
