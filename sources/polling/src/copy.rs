@@ -13,7 +13,7 @@ use rowtide_model::{
     Context, Entries, Error, Op, Position, Result, TableName, async_trait, lock, now_ms,
 };
 
-use crate::database::{Cell, Session};
+use crate::database::Session;
 use crate::horizon::{Horizon, highest};
 use crate::poller::Poller;
 use crate::progress::Progress;
@@ -48,7 +48,7 @@ pub async fn starts<S: Session>(
         match poller.config.in_time(horizon.start(table, cursor)).await {
             Ok(start) => starts.insert(name.clone(), start),
             Err(error) => {
-                return Err(poller.explain(table, error).await)
+                return Err(poller.explain(std::slice::from_ref(table), error).await)
                     .during(|| format!("cannot poll {name}"));
             }
         };
@@ -61,59 +61,47 @@ pub async fn snapshot<S: Session>(
     asked: &[(TableName, Option<Layout>)],
 ) -> Result<Snapshot> {
     let (mut session, taken_ms) = (poller.connect().await?, now_ms());
-    let known = Vec::from_iter(
-        asked
-            .iter()
-            .map(|(name, _)| lock(&poller.tables).get(name).cloned()),
-    );
-    let present = Vec::from_iter(known.iter().flatten().cloned());
-    let mut starts = starts(poller, &mut session, &present).await?;
+    let known = lock(&poller.tables).clone();
+    let present = asked
+        .iter()
+        .filter_map(|(name, earlier)| Some((known.get(name)?.clone(), earlier.as_ref())));
+    let (tables, earlier): (Vec<_>, Vec<_>) = present.unzip();
+    let mut starts = starts(poller, &mut session, &tables).await?;
 
-    let (mut plans, mut subjects, mut ceilings) = (Vec::new(), HashMap::new(), HashMap::new());
-    for ((name, earlier), table) in asked.iter().zip(known) {
-        let Some(table) = table else {
-            plans.push(None);
-            continue;
-        };
-        let (start, mut since, mut earlier) =
-            (starts.remove(name), String::new(), earlier.as_ref());
-        if let (Some(cursor), Some(start)) = (&table.cursor, &start) {
-            let number = |it: &Progress| it.mark.first().and_then(Cell::integer);
-            match poller.progress_of(name, cursor) {
-                Some(sent) if cursor.is_time || number(start) > number(&sent) => {
-                    ceilings.extend(
-                        (!start.mark.is_empty()).then(|| (name.clone(), start.mark.clone())),
-                    );
-                }
-                Some(_) => {}
-                None => earlier = None,
-            }
-        }
-        let planning = async {
+    let (mut plans, mut subjects, mut ceilings) = (HashMap::new(), HashMap::new(), HashMap::new());
+    let planning = async {
+        let described = Vec::from_iter(tables.iter().map(|it| &it.described).zip(earlier));
+        let layouts = session.split(&described).await?;
+        for (table, layout) in tables.iter().cloned().zip(layouts) {
+            let (name, envelope) = (table.described.table.name.clone(), table.envelope.clone());
+            let (start, mut since) = (starts.remove(&name), String::new());
             if let Some(cursor) = table.cursor.as_ref().filter(|_| poller.since.is_some()) {
                 let top = highest(&mut session, &table, cursor, &cursor.after(&[])).await?;
                 since = poller.and_since(cursor, top.as_ref().and_then(|top| top.first()));
             }
-            session.split(&table.described, earlier).await
-        };
-        let layout = match poller.config.in_time(planning).await {
-            Ok(layout) => layout,
-            Err(error) => {
-                return Err(poller.explain(&table, error).await)
-                    .during(|| format!("cannot copy {name}"));
+            // A number stays where it is, unless it has started over.
+            if let Some(start) = start.as_ref().filter(|it| !it.mark.is_empty())
+                && table.cursor.as_ref().is_some_and(|cursor| cursor.is_time)
+            {
+                ceilings.insert(name.clone(), start.mark.clone());
             }
-        };
-        let envelope = table.envelope.clone();
-        plans.push(Some(Plan { envelope, layout }));
-        subjects.insert(
-            name.clone(),
-            Subject {
-                table,
-                start,
-                since,
-            },
-        );
+            plans.insert(name.clone(), Plan { envelope, layout });
+            subjects.insert(
+                name,
+                Subject {
+                    table,
+                    start,
+                    since,
+                },
+            );
+        }
+        Ok(())
+    };
+    if let Err(error) = poller.config.in_time(planning).await {
+        return Err(poller.explain(&tables, error).await)
+            .during(|| "cannot split the tables into parts");
     }
+    let plans = asked.iter().map(|(name, _)| plans.remove(name)).collect();
     *lock(&poller.ceilings) = ceilings;
     let position = poller.draw();
     let copying = Copying {
@@ -193,7 +181,10 @@ impl<S: Session> PartReader for Reader<S> {
             .await
         {
             Ok(()) => Ok(Part::Copied),
-            Err(error) => Err(copying.poller.explain(&subject.table, error).await),
+            Err(error) => Err(copying
+                .poller
+                .explain(std::slice::from_ref(&subject.table), error)
+                .await),
         }
     }
 }

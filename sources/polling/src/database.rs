@@ -88,6 +88,9 @@ pub struct Described<R> {
 /// Each table, or why it cannot be read.
 pub type Descriptions<R> = Vec<(TableName, Result<Described<R>>)>;
 
+/// A table, and the layout of its unfinished copy.
+pub type Splittable<'a, R> = (&'a Described<R>, Option<&'a Layout>);
+
 /// For a database that knows a column only by its name.
 pub fn id_by_name(name: &str) -> u32 {
     crc32fast::hash(name.as_bytes())
@@ -124,6 +127,10 @@ pub trait Session: Send + Sized + 'static {
 
     /// Whether a column's type says nothing certain of its values.
     const IS_LOOSE: bool = false;
+
+    /// Whether the present may reach a column with a zone by way of the wall clock, so that the
+    /// repeated hour is taken for the one before.
+    const CONVERTS_WALL_CLOCK: bool = false;
 
     async fn connect(address: &Self::Address, config: &Arc<Config>) -> Result<Self>;
 
@@ -167,12 +174,8 @@ pub trait Session: Send + Sized + 'static {
         rest: &str,
     ) -> Result<Option<Vec<Option<Cell>>>>;
 
-    /// Splits a table by ranges of its own key. It keeps `earlier` if that still holds.
-    async fn split(
-        &mut self,
-        table: &Described<Self::Reading>,
-        earlier: Option<&Layout>,
-    ) -> Result<Layout>;
+    /// Splits each table by ranges of its own key. It keeps its earlier layout if that still holds.
+    async fn split(&mut self, tables: &[Splittable<'_, Self::Reading>]) -> Result<Vec<Layout>>;
 
     /// What follows `FROM` for one part. It ends in a condition, to which `AND` can add.
     fn part(table: &Described<Self::Reading>, layout: &Layout, part: u64) -> Result<String>;

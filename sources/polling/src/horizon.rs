@@ -9,11 +9,12 @@
 
 use std::time::{Duration, Instant};
 
-use rowtide_model::source::Stale;
-use rowtide_model::{Error, Result};
+use rowtide_model::{Error, Result, lock};
 
+use crate::clock::{Clock, Span};
 use crate::cursor::{Cursor, Mark, mark_of, order_by};
 use crate::database::{Cell, Session, Term};
+use crate::numbering::{has_restarted, whole};
 use crate::poller::Poller;
 use crate::progress::Progress;
 use crate::table::Polled;
@@ -26,30 +27,6 @@ const ZONES: i64 = 27 * HOUR;
 /// A statement reads the clock a moment before it shows as active.
 const SHORTEST_TICK: i64 = 20_000;
 
-#[derive(Clone, Copy)]
-struct Clock {
-    utc: i64,
-    /// The lowest that the wall clock will show from now on, and the highest that it has shown.
-    wall: [i64; 2],
-}
-
-impl Clock {
-    async fn read<S: Session>(session: &mut S) -> Result<Self> {
-        let utc = session.now().await?;
-        let [before, now, after] = session.wall_clock([utc - HOUR, utc, utc + HOUR]).await?;
-        let wall = [now.min(after - HOUR), now.max(before + HOUR)];
-        Ok(Self { utc, wall })
-    }
-
-    /// As [`Clock::wall`], for times like `moment`.
-    fn range(&self, moment: Moment) -> [i64; 2] {
-        match moment.is_utc() {
-            true => [self.utc; 2],
-            false => self.wall,
-        }
-    }
-}
-
 /// Taken from the value, since an application may write whole seconds into any column.
 fn tick(moment: Moment) -> i64 {
     let divides = |tick: &i64| moment.micros % tick == 0;
@@ -61,16 +38,8 @@ pub enum Sight {
     Nothing,
     /// It may be read up to here, once the horizon is settled.
     Rows(Mark),
-    /// Rows may have appeared behind its cursor.
-    Doubt(Stale),
-}
-
-pub fn doubt(reason: &str) -> Stale {
-    Stale {
-        lost_changes: true,
-        reason: reason.to_owned(),
-        ..Stale::default()
-    }
+    /// Rows may have appeared behind its mark, for this reason.
+    Doubt(&'static str),
 }
 
 pub struct Horizon<'a, S: Session> {
@@ -99,27 +68,62 @@ impl<'a, S: Session> Horizon<'a, S> {
 
     /// Where a table stands once it is copied as it is now.
     pub async fn start(&mut self, table: &Polled<S>, cursor: &Cursor) -> Result<Progress> {
-        let name = &table.described.table.name;
+        let (name, poller) = (&table.described.table.name, self.poller);
         let mut progress = Progress {
             cursor: cursor.signature(),
             ..Progress::default()
         };
-        // The clock may hold rows back now that it has let through before.
-        if let Some(earlier) = self.poller.progress_of(name, cursor)
-            && cursor.is_time
-            && !self.is_ahead(cursor, &earlier.mark).await?
+        if let Some(mut earlier) = poller.progress_of(name, cursor)
+            && self.doubt(table, cursor, &mut earlier).await?.is_none()
         {
             progress.mark = earlier.mark;
         }
-        if let Some(top) = self.top(table, cursor, &mut progress, true).await? {
-            progress.advance(top);
+        // The runtime may give up on a snapshot sooner than a delay ends, and ask again. So a number
+        // that is settled is kept, and one that is not has its delay counted from the first time.
+        if cursor.is_time {
+            let top = self.top(table, cursor, &mut progress, true).await?;
+            progress.mark = top.unwrap_or(progress.mark);
+        } else if progress.mark.is_empty() {
+            let top = highest(self.session, table, cursor, &cursor.after(&[])).await?;
+            let sighted = (top.unwrap_or_default(), Instant::now());
+            let key = (name.clone(), cursor.signature());
+            let (mark, at) = lock(&poller.sighted).entry(key).or_insert(sighted).clone();
+            if let Some(number) = mark.first() {
+                whole(cursor, number)?;
+                self.not_before = self.not_before.max(Some(at + poller.config.delay));
+            }
+            progress.mark = mark;
+            // Only for its errors: the rows behind the mark are not settled yet.
+            self.doubt(table, cursor, &mut progress.clone()).await?;
         }
         self.count_strays(table, cursor, &mut progress).await?;
-        if !cursor.is_time {
-            // Only for its errors: the rows behind the mark are not settled yet.
-            (self.has_restarted(table, cursor, &mut progress.clone())).await?;
-        }
         Ok(progress)
+    }
+
+    /// Why rows may have appeared behind the mark.
+    async fn doubt(
+        &mut self,
+        table: &Polled<S>,
+        cursor: &Cursor,
+        progress: &mut Progress,
+    ) -> Result<Option<&'static str>> {
+        if !cursor.is_time {
+            let restarted =
+                has_restarted(self.session, &self.poller.config, (table, cursor), progress);
+            return Ok(restarted
+                .await?
+                .then_some("its numbering may have started over"));
+        }
+        let ty = &cursor.first().ty;
+        let Some(mark) = progress.mark.first().and_then(|cell| S::moment(cell, ty)) else {
+            return Ok(None);
+        };
+        let clock = match self.clock {
+            Some(clock) => clock,
+            None => *self.clock.insert(Clock::read(self.session).await?),
+        };
+        Ok((mark.micros > clock.span(mark).latest)
+            .then_some("the database's clock has been set back"))
     }
 
     /// Updates all of `progress` but its mark. Rows that are behind it for good are only counted
@@ -131,13 +135,8 @@ impl<'a, S: Session> Horizon<'a, S> {
         progress: &mut Progress,
         counts: bool,
     ) -> Result<Sight> {
-        if cursor.is_time && self.is_ahead(cursor, &progress.mark).await? {
-            return Ok(Sight::Doubt(doubt(
-                "the database's clock has been set back",
-            )));
-        }
-        if !cursor.is_time && self.has_restarted(table, cursor, progress).await? {
-            return Ok(Sight::Doubt(doubt("its numbering may have started over")));
+        if let Some(reason) = self.doubt(table, cursor, progress).await? {
+            return Ok(Sight::Doubt(reason));
         }
         let (known, config) = (progress.strays, &self.poller.config);
         let top = self.top(table, cursor, progress, false).await?;
@@ -180,7 +179,10 @@ impl<'a, S: Session> Horizon<'a, S> {
         tokio::time::sleep_until(not_before.into()).await;
         while !self.due.is_empty() {
             let clock = config.in_time(Clock::read(self.session)).await?;
-            let lacks = self.due.iter().map(|due| due.micros - clock.range(*due)[0]);
+            let lacks = self
+                .due
+                .iter()
+                .map(|due| due.micros - clock.span(*due).earliest);
             match lacks.max().and_then(|lack| u64::try_from(lack).ok()) {
                 Some(lack) => {
                     tokio::time::sleep(Duration::from_micros(lack.min(SECOND as u64))).await
@@ -211,7 +213,7 @@ impl<'a, S: Session> Horizon<'a, S> {
         }
         let mut moment = self.moment(cursor, &top[0])?;
         let clock = *self.clock.insert(Clock::read(self.session).await?);
-        let [earliest, latest] = clock.range(moment);
+        let span @ Span { earliest, latest } = clock.span(moment);
         if moment.micros > latest + FUTURE {
             if is_start && !moment.is_utc() && moment.micros < latest + ZONES {
                 let minutes = (moment.micros - latest) / MINUTE;
@@ -230,11 +232,9 @@ impl<'a, S: Session> Horizon<'a, S> {
                 progress.future = first.and_then(|row| mark_of(row).pop());
             }
         }
-        let delay = delay.as_micros() as i64;
         let limit = match self.is_thorough {
             true => latest + FUTURE,
-            // A column may round up.
-            false => earliest - delay + SECOND,
+            false => span.limit(delay),
         };
         if moment.micros > limit {
             let within = format!(
@@ -248,12 +248,8 @@ impl<'a, S: Session> Horizon<'a, S> {
         }
         // A time without a zone may be the present in another one than we think.
         let may_be_now = !moment.is_utc() && moment.micros > earliest - ZONES;
-        self.wait_at_least(Duration::from_micros(if may_be_now {
-            tick(moment) as u64
-        } else {
-            0
-        }));
-        moment.micros += tick(moment) + delay;
+        self.wait_at_least(Duration::from_micros(tick(moment) as u64) * u32::from(may_be_now));
+        moment.micros += tick(moment) + delay.as_micros() as i64;
         self.due
             .extend((moment.micros >= earliest).then_some(moment));
         Ok(Some(top))
@@ -281,19 +277,6 @@ impl<'a, S: Session> Horizon<'a, S> {
         }
     }
 
-    /// Whether the clock, which had passed `mark`, is now before it.
-    async fn is_ahead(&mut self, cursor: &Cursor, mark: &Mark) -> Result<bool> {
-        let ty = &cursor.first().ty;
-        let Some(moment) = mark.first().and_then(|cell| S::moment(cell, ty)) else {
-            return Ok(false);
-        };
-        let clock = match self.clock {
-            Some(clock) => clock,
-            None => *self.clock.insert(Clock::read(self.session).await?),
-        };
-        Ok(moment.micros > clock.range(moment)[1])
-    }
-
     async fn count_strays(
         &mut self,
         table: &Polled<S>,
@@ -310,67 +293,6 @@ impl<'a, S: Session> Horizon<'a, S> {
         }
         Ok(())
     }
-
-    /// Whether numbers up to the mark are being handed out again. Rows there may only go.
-    async fn has_restarted(
-        &mut self,
-        table: &Polled<S>,
-        cursor: &Cursor,
-        progress: &mut Progress,
-    ) -> Result<bool> {
-        let Some(mark) = progress.mark.first().and_then(Cell::integer) else {
-            return Ok(false);
-        };
-        let (behind, mut ends) = (cursor.compare("<=", &progress.mark[0]), Vec::new());
-        for direction in ["", " DESC"] {
-            let terms = &cursor.terms[..1];
-            let end = format!("{behind} {} LIMIT 1", order_by(terms, direction));
-            let end = table.find(self.session, terms, &end).await?;
-            for cell in end.into_iter().flat_map(mark_of) {
-                ends.push(whole(cursor, &cell)?);
-            }
-        }
-        let (lowest, highest) = match ends[..] {
-            [lowest, highest] => (lowest, Some(highest)),
-            _ => (mark.saturating_add(1), None),
-        };
-        let mut is_doubtful = false;
-        if let Some(numbering) = cursor
-            .numbering
-            .as_ref()
-            .filter(|_| self.poller.config.validates_numbering)
-        {
-            let last = [Term::integer(&numbering.last)];
-            let last = self.session.cells(&table.described, &last, "").await?;
-            is_doubtful = match last.and_then(|row| mark_of(row).pop()?.integer()) {
-                Some(last) if highest.is_some_and(|highest| last < highest) => {
-                    return Err(Error::stop(format!("the database would give a new row a lower {} than one has already", cursor.label))
-                        .help("move its sequence past the highest row, or accept that with --set validate.incrementing=false"));
-                }
-                Some(last) => last < mark,
-                // The latest rows were deleted, or all were and these are new.
-                None => highest.is_some_and(|highest| highest < mark),
-            };
-        }
-        let known = |end: &Option<Cell>| end.as_ref().and_then(Cell::integer);
-        let has_grown = known(&progress.lowest).is_some_and(|known| lowest < known)
-            || known(&progress.highest).is_some_and(|known| highest > Some(known));
-        if !is_doubtful && !has_grown {
-            let cell = |number: i128| Cell::Number(number.to_string());
-            (progress.lowest, progress.highest) = (Some(cell(lowest)), highest.map(cell));
-        }
-        Ok(is_doubtful || has_grown)
-    }
-}
-
-fn whole(cursor: &Cursor, cell: &Cell) -> Result<i128> {
-    cell.integer().ok_or_else(|| {
-        Error::stop(format!(
-            "{} holds a value that is no whole number",
-            cursor.label
-        ))
-        .help("correct that row, or name another column in incrementing.column.name")
-    })
 }
 
 /// The mark of the last row for which `condition` holds.

@@ -12,15 +12,18 @@
 )]
 
 mod catalog;
+mod clock;
 mod config;
 mod copy;
 mod cursor;
 mod database;
+mod early;
 mod facts;
 mod horizon;
 mod inspection;
 #[cfg(feature = "mysql")]
 mod mysql;
+mod numbering;
 mod numeric;
 mod poller;
 #[cfg(feature = "postgres")]

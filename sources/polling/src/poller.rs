@@ -33,6 +33,8 @@ pub struct Poller<S: Session> {
     pub progress: Mutex<HashMap<String, Progress>>,
     /// How far the tables that are held for the last snapshot may be polled.
     pub ceilings: Mutex<HashMap<TableName, Mark>>,
+    /// The highest number that a snapshot first saw, and when, by table and cursor signature.
+    pub sighted: Mutex<HashMap<(TableName, String), (Mark, Instant)>>,
     /// Under `bulk`, when each table was last read by this attempt.
     pub read_at: Mutex<HashMap<TableName, Instant>>,
     pub drawn: Mutex<u64>,
@@ -69,6 +71,7 @@ impl<S: Session> Poller<S> {
     pub fn record(&self, name: &TableName, progress: &Progress) -> Entries {
         let (key, mut entries) = (entry_of(name), Entries::default());
         entries.set(&key, progress);
+        lock(&self.sighted).remove(&(name.clone(), progress.cursor.clone()));
         lock(&self.progress).insert(key, progress.clone());
         entries
     }
@@ -86,20 +89,20 @@ impl<S: Session> Poller<S> {
         }
     }
 
-    /// A read may have failed only because the table was altered since the last survey.
-    pub async fn explain(&self, table: &Polled<S>, error: Error) -> Error {
-        let known = &table.described.table;
-        let is_unchanged = async {
+    /// A read may have failed only because one of the tables was altered since the last survey.
+    pub async fn explain(&self, tables: &[Arc<Polled<S>>], error: Error) -> Error {
+        let altered = async {
             let mut session = self.connect().await?;
             let now = Inspection::new(&mut session, &self.config, self.mode, &self.demand).await?;
-            Ok(now.usable.iter().any(|it| it.described.table == *known))
+            let mut known = tables.iter().map(|table| &table.described.table);
+            Ok(known.find(|known| now.usable.iter().all(|it| it.described.table != **known)))
         };
         if error.is_transient() {
             return error;
         }
-        match self.config.in_time(is_unchanged).await {
-            Ok(true) => error,
-            Ok(false) => Error::look_again(format!("{} was altered", known.name)),
+        match self.config.in_time(altered).await {
+            Ok(None) => error,
+            Ok(Some(table)) => Error::look_again(format!("{} was altered", table.name)),
             Err(other) => other,
         }
     }

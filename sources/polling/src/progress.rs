@@ -5,6 +5,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::cursor::Mark;
 use crate::database::Cell;
+use crate::early::Early;
 
 pub const PREFIX: &str = "source.cursor.";
 
@@ -18,6 +19,7 @@ pub struct Progress {
     pub cursor: String,
     /// Every row up to here has been sent, or is left to the copy.
     pub mark: Mark,
+    pub early: Early,
     pub strays: Strays,
     /// The earliest of the times that lay in the future when the copy began.
     pub future: Option<Cell>,

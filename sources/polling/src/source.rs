@@ -109,6 +109,7 @@ impl<S: Session> PollingSource<S> {
             tables: Mutex::default(),
             progress: Mutex::new(HashMap::from_iter(stored)),
             ceilings: Mutex::default(),
+            sighted: Mutex::default(),
             read_at: Mutex::default(),
             drawn: Mutex::new(resume.furthest.log),
             wanted: watch::Sender::default(),

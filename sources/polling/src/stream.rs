@@ -8,14 +8,15 @@ use std::pin::pin;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use rowtide_model::source::{Control, Flow, Outbox, Pace, Rows, Window};
+use rowtide_model::source::{Control, Flow, Outbox, Pace, Rows, Stale, Window};
 use rowtide_model::{
     Arena, Context, Error, Op, Position, Record, Result, async_trait, lock, now_ms,
 };
 
 use crate::cursor::{Cursor, Mark, mark_of, order_by};
 use crate::database::Session;
-use crate::horizon::{Horizon, Sight, doubt};
+use crate::early::{self, Sieve};
+use crate::horizon::{Horizon, Sight};
 use crate::poller::Poller;
 use crate::progress::Progress;
 use crate::table::{Polled, event};
@@ -24,6 +25,7 @@ const BETWEEN_BOUNDARIES: Duration = Duration::from_secs(1);
 /// Rows that no poll finds are counted by each poll, or by one in so many if they are not few.
 const FEW_STRAYS: u64 = 1000;
 const POLLS_PER_COUNT: u64 = 50;
+const NO_MARK: &str = "its cursor has changed, or may have started over";
 /// The code of the error that takes [`Flow::Stop`] up to [`run`].
 const STOPPED: &str = "stopped";
 
@@ -95,10 +97,7 @@ async fn poll<S: Session>(
         let (progress, sight) = match known.clone() {
             _ if window == Window::SHUT => continue,
             None if is_held => continue,
-            None => (
-                Progress::default(),
-                Sight::Doubt(doubt("its cursor has changed, or may have started over")),
-            ),
+            None => (Progress::default(), Sight::Doubt(NO_MARK)),
             Some(progress) if is_held => {
                 let ceiling = lock(&poller.ceilings).remove(&name);
                 (progress, ceiling.map_or(Sight::Nothing, Sight::Rows))
@@ -112,7 +111,14 @@ async fn poll<S: Session>(
             }
         };
         match sight {
-            Sight::Doubt(stale) => outlet.out.distrust(&name, stale),
+            Sight::Doubt(reason) => {
+                let stale = Stale {
+                    lost_changes: true,
+                    reason: reason.to_owned(),
+                    ..Stale::default()
+                };
+                outlet.out.distrust(&name, stale);
+            }
             Sight::Rows(ceiling) => due.push(Due {
                 table,
                 progress,
@@ -137,12 +143,14 @@ async fn poll<S: Session>(
 
 async fn explained<S: Session, T>(
     poller: &Poller<S>,
-    table: &Polled<S>,
+    table: &Arc<Polled<S>>,
     outcome: Result<T>,
 ) -> Result<T> {
     match outcome {
-        Err(error) if !has_stopped(&error) => Err(poller.explain(table, error).await)
-            .during(|| format!("cannot poll {}", table.described.table.name)),
+        Err(error) if !has_stopped(&error) => {
+            Err(poller.explain(std::slice::from_ref(table), error).await)
+                .during(|| format!("cannot poll {}", table.described.table.name))
+        }
         outcome => outcome,
     }
 }
@@ -159,13 +167,18 @@ async fn send_pages<S: Session>(
     (position, found_ms): (Position, i64),
 ) -> Result<()> {
     let cursor: &Cursor = table.cursor.as_ref().expect("only a cursor has a ceiling");
+    let (name, from) = (&table.described.table.name, &table.described.from);
     // An update is what makes every sink take a row that it may or may not have.
     let may_be_changed = cursor.is_time && !table.envelope.table().key.is_empty();
-    let op = if may_be_changed {
-        Op::Update
-    } else {
-        Op::Create
-    };
+    let row = event(
+        if may_be_changed {
+            Op::Update
+        } else {
+            Op::Create
+        },
+        position,
+        found_ms,
+    );
     let (order, since) = (
         order_by(&cursor.terms, ""),
         poller.and_since(cursor, ceiling.first()),
@@ -185,21 +198,33 @@ async fn send_pages<S: Session>(
         let end = end.filter(|end| !end.is_empty() && *end != progress.mark);
         let end = end.unwrap_or_else(|| ceiling.clone());
 
-        let (from, through) = (&table.described.from, cursor.through(&end));
-        let page = format!("{from} WHERE {after} AND {through}{since} {order}");
-        table
-            .send(session, &page, event(op, position, found_ms), outlet.out)
-            .await?;
+        let page = format!(
+            "{from} WHERE {after} AND {}{since} {order}",
+            cursor.through(&end)
+        );
+        let mut sieve = Sieve::new(&progress.early, outlet.out);
+        table.send(session, &page, row, &mut sieve).await?;
         // Each page among rows of one time may have to sort them all.
         rows = match end.first() == progress.mark.first() {
             true => rows.saturating_mul(2).min(usual.saturating_mul(64)),
             false => usual,
         };
         progress.advance(end);
-        outlet
-            .out
-            .note(poller.record(&table.described.table.name, &progress));
+        outlet.out.note(poller.record(name, &progress));
         outlet.boundary(Pace::Behind).await?;
+    }
+    // A table that is held for a copy must get nothing beyond the copy's mark.
+    if may_be_changed && outlet.out.window(name).through == Position::MAX {
+        early::send(
+            poller,
+            session,
+            (&table, cursor),
+            &mut progress,
+            row,
+            outlet.out,
+        )
+        .await?;
+        outlet.out.note(poller.record(name, &progress));
     }
     Ok(())
 }

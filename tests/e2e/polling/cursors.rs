@@ -135,32 +135,51 @@ fn pl5_times_from_another_zone_stop_until_that_is_named() {
     });
 }
 
-#[test]
-fn pl5_no_row_is_skipped_when_summer_time_ends() {
-    on(&[Engine::Postgres, Engine::Sqlite], |db| {
-        // A zone at UTC whose summer, of some hours, ends in half a minute.
-        let (now, hour) = (Timestamp::now(), SignedDuration::from_hours(1));
+/// A zone at UTC, whose summer of a few hours ends at `end`.
+fn zone_with_summer(db: &Db, end: Timestamp) -> String {
+    let hour = SignedDuration::from_hours(1);
+    if !Engine::MYSQLS.contains(&db.engine) {
         let rule = |at: Timestamp| {
             let day: u32 = at.strftime("%j").to_string().parse().unwrap();
             format!("{}/{}", day - 1, at.strftime("%H:%M:%S"))
         };
-        let end = now + SignedDuration::from_secs(30);
-        let zone = format!("AAA0BBB,{},{}", rule(now - hour * 3), rule(end + hour));
-        let earlier = wall_clock(now, -1);
-        db.sql(&format!("CREATE TABLE t (id {{ID}}, v int, changed {{SECONDS}}); INSERT INTO t VALUES (1, 1, {earlier})"));
-        db.sql(&format!(
-            "INSERT INTO t VALUES (2, 2, {})",
-            wall_clock(now, 1)
-        ));
-        let printer = Printer::new(db, BOTH).with("db.timezone", zone);
-        let mut running = printer.run.spawn();
-        await_summary(&mut running, "r1=1");
-        // Row 2 is held back, so a row from the repeated hour is still ahead of the cursor.
-        db.sql(&format!(
-            "INSERT INTO t VALUES (3, 3, {})",
-            wall_clock(now, 0)
-        ));
-        await_summary(&mut running, "r1=1 u3=3");
+        return format!("AAA0BBB,{},{}", rule(end - hour * 3), rule(end + hour));
+    }
+    let [start, end] = [end - hour * 3, end].map(Timestamp::as_second);
+    db.sql(&format!(
+        "INSERT INTO mysql.time_zone (Use_leap_seconds) VALUES ('N'); SET @zone = LAST_INSERT_ID();
+         INSERT INTO mysql.time_zone_name VALUES (DATABASE(), @zone);
+         INSERT INTO mysql.time_zone_transition_type VALUES (@zone, 0, 0, 0, 'AAA'), (@zone, 1, 3600, 1, 'BBB');
+         INSERT INTO mysql.time_zone_transition VALUES (@zone, {start}, 1), (@zone, {end}, 0)"
+    ));
+    db.name()
+}
+
+#[test]
+fn pl5_no_row_is_skipped_when_summer_time_ends() {
+    on(Engine::ALL, |db| {
+        let now = Timestamp::now();
+        let zone = zone_with_summer(db, now + SignedDuration::from_secs(600));
+        // MySQL may take the repeated hour for the one before in a column with a zone too.
+        let zoned = Engine::MYSQLS
+            .contains(&db.engine)
+            .then_some(("zoned", "timestamp NULL", 0));
+        for (table, ty, summer) in [("t", "{SECONDS}", 1)].into_iter().chain(zoned) {
+            let [earlier, repeated, present] =
+                [2, 1, 0].map(|hours| wall_clock(now, summer - hours));
+            db.sql(&format!(
+                "CREATE TABLE {table} (id {{ID}}, v int, changed {ty});
+                 INSERT INTO {table} VALUES (1, 1, {earlier}), (2, 2, {present})"
+            ));
+            let printer = Printer::new(db, BOTH)
+                .with("db.timezone", &zone)
+                .with("tables", table);
+            let mut running = printer.spawn();
+            await_summary(&mut running, "r1=1");
+            // Row 2 is held back, so a row that is an hour behind it is still ahead of the mark.
+            db.sql(&format!("INSERT INTO {table} VALUES (3, 3, {repeated})"));
+            await_summary(&mut running, "r1=1 u3=3");
+        }
     });
 }
 

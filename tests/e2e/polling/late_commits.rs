@@ -1,5 +1,7 @@
 //! Rows that commit behind the highest value that a poll has seen.
 
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 use rowtide_kit::wait_until;
@@ -127,6 +129,33 @@ fn pl3_a_row_that_changes_again_within_its_second_arrives() {
         running.wait_until("the update", |it| {
             summary(&it.json_lines()).contains("u1=2")
         });
+    });
+}
+
+#[test]
+fn a_row_that_never_rests_arrives_and_no_version_of_it_twice() {
+    on(Engine::ALL, |db| {
+        db.sql("CREATE TABLE t (id {ID}, v int, changed {SECONDS} NOT NULL); INSERT INTO t VALUES (1, 0, {THIS_SECOND})");
+        let (printer, is_done) = (Printer::new(db, "timestamp"), AtomicBool::new(false));
+        let busy = std::thread::scope(|scope| {
+            scope.spawn(|| {
+                wait_until("the run to end", || {
+                    db.sql("UPDATE t SET v = v + 1, changed = {THIS_SECOND}");
+                    is_done.load(Relaxed)
+                });
+            });
+            let exit = printer.run.once().finish();
+            is_done.store(true, Relaxed);
+            exit.expect_code(0).json_lines()
+        });
+        assert!(!busy.is_empty());
+        let events = [busy, printer.run.once().succeed().json_lines()].concat();
+        let versions = Vec::from_iter(events.iter().map(|it| it["after"]["v"].as_i64()));
+        assert!(versions.is_sorted_by(|a, b| a < b), "{versions:?}");
+        assert_eq!(
+            versions.last().unwrap(),
+            &db.json("SELECT v FROM t")[0]["v"].as_i64()
+        );
     });
 }
 

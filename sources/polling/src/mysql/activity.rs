@@ -21,8 +21,8 @@ const TRIES: u64 = 25;
 pub async fn read(connection: &mut Connection) -> Result<Result<Activity, Finding>> {
     let sql = format!(
         "SELECT id, time, user FROM information_schema.processlist
-         WHERE id <> CONNECTION_ID() AND command <> 'Daemon'
-           AND (user = 'system user' OR command NOT IN ('Sleep', 'Connect', 'Binlog Dump', 'Binlog Dump GTID'))
+         WHERE id <> CONNECTION_ID() AND command <> 'Daemon' AND user <> 'unauthenticated user'
+           AND (user = 'system user' OR command NOT IN ('Sleep', 'Binlog Dump', 'Binlog Dump GTID'))
            AND NOT IFNULL(info LIKE 'SELECT %{MARK}', FALSE)
          UNION ALL SELECT 0, 0, 'system user' FROM DUAL WHERE @@global.read_only NOT IN ('0', 'OFF') {MARK}"
     );

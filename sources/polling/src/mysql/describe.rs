@@ -175,7 +175,7 @@ impl Mysql {
             .unwrap_or_default();
         for column in &mut definition.columns {
             column.id = id_by_name(&column.name);
-            let mut mapping = self.mappings.of(table, column);
+            let mut mapping = self.server.mappings.of(table, column);
             // Two keys would become one.
             if definition.key.contains(&column.name)
                 || chosen_key

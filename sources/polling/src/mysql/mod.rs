@@ -15,7 +15,8 @@ use rowtide_mysql_values::Mappings;
 use self::activity::MARK;
 use crate::config::Config;
 use crate::database::{
-    Activity, Cell, Described, Descriptions, Relation, Session, Term, is_plain_number, senseless,
+    Activity, Cell, Described, Descriptions, Relation, Session, Splittable, Term, is_plain_number,
+    senseless,
 };
 use crate::ranges::Ranges;
 use crate::source::PollingSource;
@@ -30,26 +31,39 @@ pub fn source(url: &str, reader: &mut Reader<'_>) -> Result<Arc<dyn Source>> {
         reader.refuse(&format!("column.map.{key}"), &problem);
         Mappings::default()
     });
-    let address = (Address::parse(url)?, Arc::new(mappings));
-    Ok(PollingSource::<Mysql>::shared(address, config, reader))
+    let server = Arc::new(Server {
+        address: Address::parse(url)?,
+        mappings,
+        splitter: Default::default(),
+    });
+    Ok(PollingSource::<Mysql>::shared(server, config, reader))
+}
+
+pub struct Server {
+    address: Address,
+    mappings: Mappings,
+    /// It keeps what it has learnt when a snapshot is given up.
+    splitter: tokio::sync::Mutex<Splitter>,
 }
 
 pub struct Mysql {
     connection: Connection,
     database: String,
     config: Arc<Config>,
-    mappings: Arc<Mappings>,
+    server: Arc<Server>,
     /// Whether it is set up to read rows.
     is_reader: bool,
 }
 
 #[async_trait]
 impl Session for Mysql {
-    type Address = (Address, Arc<Mappings>);
+    type Address = Arc<Server>;
     type Reading = Subject;
 
-    async fn connect((address, mappings): &Self::Address, config: &Arc<Config>) -> Result<Self> {
-        let mut connection = Connection::open(address).await?;
+    const CONVERTS_WALL_CLOCK: bool = true;
+
+    async fn connect(server: &Arc<Server>, config: &Arc<Config>) -> Result<Self> {
+        let mut connection = Connection::open(&server.address).await?;
         connection.execute(SETTINGS).await?;
         if !connection.server().is_mariadb {
             // AUTO_INCREMENT would come from a cache that is up to a day old.
@@ -57,9 +71,9 @@ impl Session for Mysql {
         }
         Ok(Self {
             connection,
-            database: address.database().to_owned(),
+            database: server.address.database().to_owned(),
             config: config.clone(),
-            mappings: mappings.clone(),
+            server: server.clone(),
             is_reader: false,
         })
     }
@@ -159,17 +173,18 @@ impl Session for Mysql {
         Ok(row.map(|row| row.into_iter().zip(terms).map(cell).collect()))
     }
 
-    async fn split(
-        &mut self,
-        table: &Described<Subject>,
-        earlier: Option<&Layout>,
-    ) -> Result<Layout> {
-        if table.indexed.is_none() {
-            return Ok(Ranges::default().layout(0));
-        }
-        let (mut splitter, asked) = (Splitter::default(), [(&table.reading, earlier)]);
+    async fn split(&mut self, tables: &[Splittable<'_, Subject>]) -> Result<Vec<Layout>> {
+        let is_table = |table: &Described<Subject>| table.indexed.is_some();
+        let asked = tables.iter().filter(|(table, _)| is_table(table));
+        let asked = Vec::from_iter(asked.map(|(table, earlier)| (&table.reading, *earlier)));
+        let mut splitter = self.server.splitter.lock().await;
         let layouts = splitter.split(&mut self.connection, &asked, self.config.part_bytes.get());
-        layouts.await?.pop().ok_or_else(senseless)
+        let mut layouts = layouts.await?.into_iter();
+        let layout = |(table, _): &Splittable<'_, Subject>| match is_table(table) {
+            true => layouts.next().ok_or_else(senseless),
+            false => Ok(Ranges::default().layout(0)),
+        };
+        tables.iter().map(layout).collect()
     }
 
     fn part(table: &Described<Subject>, layout: &Layout, part: u64) -> Result<String> {

@@ -13,7 +13,8 @@ use rowtide_model::{Envelope, Event, Field, Finding, Result, Type, async_trait};
 
 use crate::config::Config;
 use crate::database::{
-    Activity, Cell, Described, Descriptions, Relation, Session, Term, has_exact_order, senseless,
+    Activity, Cell, Described, Descriptions, Relation, Session, Splittable, Term, has_exact_order,
+    senseless,
 };
 use crate::ranges::{MOST_PARTS, Ranges};
 use crate::source::PollingSource;
@@ -53,6 +54,59 @@ impl Postgres {
         let row = self.connection.rows(sql).await?.pop().unwrap_or_default();
         let row = Vec::from_iter(row.into_iter().map(Option::unwrap_or_default));
         row.try_into().map_err(|_| senseless())
+    }
+
+    /// The bounds come from a sample of pages, so the table is not read twice.
+    async fn cut(
+        &mut self,
+        table: &Described<Reading>,
+        earlier: Option<&Layout>,
+    ) -> Result<Layout> {
+        let Some(oid) = table.reading.oid else {
+            return Ok(Ranges::default().layout(0));
+        };
+        let sql = format!(
+            "SELECT coalesce(sum(pg_table_size(oid)), 0), coalesce(sum(pg_relation_size(oid)), 0), sum(greatest(reltuples, 0)::int8)
+             FROM pg_class WHERE oid = {oid} AND relkind <> 'p' OR oid IN (SELECT relid FROM pg_partition_tree({oid}) WHERE isleaf OR level = 0)"
+        );
+        let [bytes, heap, rows] = self.numbers(&sql).await?.map(i64::unsigned_abs);
+        let parts = bytes
+            .div_ceil(self.config.part_bytes.get() as u64)
+            .min(MOST_PARTS);
+        let column = table
+            .table
+            .key
+            .first()
+            .map(|&place| &table.table.columns[place]);
+        let column = column.filter(|column| Self::is_ordered(column));
+        if let Some(earlier) = earlier.filter(|it| {
+            it.parts == 1 || column.is_some_and(|column| Ranges::still_hold(it, column))
+        }) {
+            return Ok(earlier.clone());
+        }
+        let Some(column) = column.filter(|_| parts > 1) else {
+            return Ok(Ranges::default().layout(rows));
+        };
+        let share = (parts as f64 * SAMPLED_BYTES_PER_PART / heap.max(1) as f64).min(1.0);
+        let sql = format!(
+            "SELECT DISTINCT value, total FROM (
+                 SELECT {key} AS value, row_number() OVER (ORDER BY {key}) AS place, count(*) OVER () AS total
+                 FROM {} TABLESAMPLE SYSTEM ({})
+             ) AS sample WHERE place < total AND place * {parts} / total > (place - 1) * {parts} / total ORDER BY value",
+            table.from,
+            share * 100.0,
+            key = quote_ident(&column.name),
+        );
+        let found = self.connection.rows(&sql).await?;
+        let sampled = found
+            .first()
+            .and_then(|row| row[1].as_ref()?.parse::<f64>().ok());
+        let bounds = found.into_iter().filter_map(|mut row| row.swap_remove(0));
+        let ranges = Ranges {
+            column: column.name.clone(),
+            bounds: bounds.map(Cell::Text).collect(),
+        };
+        Ok(ranges.layout(sampled.map_or(rows, |sampled| (sampled / share) as u64)))
     }
 
     async fn numbers<const N: usize>(&mut self, sql: &str) -> Result<[i64; N]> {
@@ -172,57 +226,12 @@ impl Session for Postgres {
         Ok(row.map(|row| row.into_iter().map(|it| it.map(Cell::Text)).collect()))
     }
 
-    /// The bounds come from a sample of pages, so the table is not read twice.
-    async fn split(
-        &mut self,
-        table: &Described<Reading>,
-        earlier: Option<&Layout>,
-    ) -> Result<Layout> {
-        let Some(oid) = table.reading.oid else {
-            return Ok(Ranges::default().layout(0));
-        };
-        let sql = format!(
-            "SELECT coalesce(sum(pg_table_size(oid)), 0), coalesce(sum(pg_relation_size(oid)), 0), sum(greatest(reltuples, 0)::int8)
-             FROM pg_class WHERE oid = {oid} AND relkind <> 'p' OR oid IN (SELECT relid FROM pg_partition_tree({oid}) WHERE isleaf OR level = 0)"
-        );
-        let [bytes, heap, rows] = self.numbers(&sql).await?.map(i64::unsigned_abs);
-        let parts = bytes
-            .div_ceil(self.config.part_bytes.get() as u64)
-            .min(MOST_PARTS);
-        let column = table
-            .table
-            .key
-            .first()
-            .map(|&place| &table.table.columns[place]);
-        let column = column.filter(|column| Self::is_ordered(column));
-        if let Some(earlier) = earlier.filter(|it| {
-            it.parts == 1 || column.is_some_and(|column| Ranges::still_hold(it, column))
-        }) {
-            return Ok(earlier.clone());
+    async fn split(&mut self, tables: &[Splittable<'_, Reading>]) -> Result<Vec<Layout>> {
+        let mut layouts = Vec::new();
+        for (table, earlier) in tables {
+            layouts.push(self.cut(table, *earlier).await?);
         }
-        let Some(column) = column.filter(|_| parts > 1) else {
-            return Ok(Ranges::default().layout(rows));
-        };
-        let share = (parts as f64 * SAMPLED_BYTES_PER_PART / heap.max(1) as f64).min(1.0);
-        let sql = format!(
-            "SELECT DISTINCT value, total FROM (
-                 SELECT {key} AS value, row_number() OVER (ORDER BY {key}) AS place, count(*) OVER () AS total
-                 FROM {} TABLESAMPLE SYSTEM ({})
-             ) AS sample WHERE place < total AND place * {parts} / total > (place - 1) * {parts} / total ORDER BY value",
-            table.from,
-            share * 100.0,
-            key = quote_ident(&column.name),
-        );
-        let found = self.connection.rows(&sql).await?;
-        let sampled = found
-            .first()
-            .and_then(|row| row[1].as_ref()?.parse::<f64>().ok());
-        let bounds = found.into_iter().filter_map(|mut row| row.swap_remove(0));
-        let ranges = Ranges {
-            column: column.name.clone(),
-            bounds: bounds.map(Cell::Text).collect(),
-        };
-        Ok(ranges.layout(sampled.map_or(rows, |sampled| (sampled / share) as u64)))
+        Ok(layouts)
     }
 
     fn part(table: &Described<Reading>, layout: &Layout, part: u64) -> Result<String> {
@@ -268,7 +277,7 @@ impl Session for Postgres {
 
     /// An extension's type travels as text, and its operators are not on our search path.
     fn is_ordered(column: &Field) -> bool {
-        let is_text = |native: &str| native == "text" || native.starts_with("character varying");
+        let is_text = |native: &str| native == "text" || native.starts_with("character");
         match column.schema.ty {
             Type::Text => column.schema.native.as_deref().is_some_and(is_text),
             _ => has_exact_order(&column.schema.ty),

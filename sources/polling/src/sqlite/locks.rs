@@ -92,28 +92,45 @@ impl Writer {
     }
 }
 
-/// Nothing may be put beside the user's database, so this is in the temporary folder.
-fn sign(database: &Path, pipeline: &str) -> PathBuf {
-    let file = crc32fast::hash(database.as_os_str().as_encoded_bytes());
-    let name = crc32fast::hash(pipeline.as_bytes());
-    std::env::temp_dir().join(format!("rowtide-{file:08x}{name:08x}.lock"))
+/// Shows that a pipeline runs. Only `status`, `recopy` and `drop` depend on it. Nothing may be put
+/// beside the user's database, so it is an empty file in the temporary folder.
+pub struct Sign(File, PathBuf);
+
+impl Sign {
+    fn open(database: &Path, pipeline: &str, flags: libc::c_int) -> Option<Self> {
+        let of_file = crc32fast::hash(database.as_os_str().as_encoded_bytes());
+        let name = format!(
+            "rowtide-{of_file:08x}{:08x}.lock",
+            crc32fast::hash(pipeline.as_bytes())
+        );
+        let (path, flags) = (
+            std::env::temp_dir().join(name),
+            flags | libc::O_NOFOLLOW | libc::O_NONBLOCK,
+        );
+        let file = File::options().read(true).custom_flags(flags).open(&path);
+        Some(Self(file.ok()?, path))
+    }
+
+    pub fn put_up(database: &Path, pipeline: &str) -> Option<Self> {
+        Self::open(database, pipeline, libc::O_CREAT)
+            .filter(|sign| sign.0.try_lock_shared().is_ok())
+    }
+
+    pub fn is_up(database: &Path, pipeline: &str) -> bool {
+        let sign = Self::open(database, pipeline, 0);
+        sign.is_some_and(|sign| matches!(sign.0.try_lock(), Err(TryLockError::WouldBlock)))
+    }
+
+    /// Whoever clears the folder may have taken it.
+    pub fn stands(&self) -> bool {
+        self.0.metadata().is_ok_and(|file| file.nlink() > 0)
+    }
 }
 
-fn open_sign(path: &Path, creates: bool) -> Option<File> {
-    let flags = libc::O_NOFOLLOW | libc::O_NONBLOCK | if creates { libc::O_CREAT } else { 0 };
-    File::options()
-        .read(true)
-        .custom_flags(flags)
-        .open(path)
-        .ok()
-}
-
-/// The pipeline counts as running while the file is kept. Only `status` and `recopy` depend on it.
-pub fn announce(database: &Path, pipeline: &str) -> Option<File> {
-    open_sign(&sign(database, pipeline), true).filter(|file| file.try_lock_shared().is_ok())
-}
-
-pub fn is_announced(database: &Path, pipeline: &str) -> bool {
-    let file = open_sign(&sign(database, pipeline), false);
-    file.is_some_and(|file| matches!(file.try_lock(), Err(TryLockError::WouldBlock)))
+impl Drop for Sign {
+    fn drop(&mut self) {
+        if self.stands() && self.0.try_lock().is_ok() {
+            let _ = std::fs::remove_file(&self.1);
+        }
+    }
 }

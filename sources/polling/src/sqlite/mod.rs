@@ -6,7 +6,6 @@ mod spool;
 mod times;
 mod values;
 
-use std::fs::File;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -20,15 +19,15 @@ use rowtide_model::{
 };
 use rusqlite::functions::FunctionFlags;
 use rusqlite::types::ValueRef;
-use rusqlite::{Connection, ErrorCode, OpenFlags, OptionalExtension};
+use rusqlite::{Connection, ErrorCode, OpenFlags, OptionalExtension, ffi};
 use tokio::task::block_in_place;
 
-use self::locks::Writer;
+use self::locks::{Sign, Writer};
 use self::spool::Spool;
 use self::values::Meaning;
 use crate::config::Config;
 use crate::database::{
-    Activity, Cell, Described, Descriptions, Relation, Session, Term, is_plain_number,
+    Activity, Cell, Described, Descriptions, Relation, Session, Splittable, Term, is_plain_number,
 };
 use crate::ranges::{MOST_PARTS, Ranges};
 use crate::source::PollingSource;
@@ -66,11 +65,19 @@ pub struct Sqlite {
     file: (u64, u64),
     config: Arc<Config>,
     writer: Writer,
-    announcement: Option<File>,
+    sign: Option<Sign>,
 }
 
 fn fault(cause: rusqlite::Error) -> Error {
     let code = cause.sqlite_error_code();
+    let extended = cause.sqlite_error().map(|it| it.extended_code.get());
+    if matches!(
+        extended,
+        Some(ffi::SQLITE_READONLY_ROLLBACK | ffi::SQLITE_READONLY_RECOVERY)
+    ) {
+        return Error::transient("a program has crashed while it wrote to the file")
+            .help("open the file with a program that may write to it, which mends it");
+    }
     let message = match cause {
         // Its own text would quote the whole statement.
         rusqlite::Error::SqlInputError { msg, .. } => msg,
@@ -125,7 +132,7 @@ impl Sqlite {
             file,
             config: config.clone(),
             writer: Writer::default(),
-            announcement: None,
+            sign: None,
         })
     }
 
@@ -229,14 +236,14 @@ impl Session for Sqlite {
     }
 
     async fn announce(&mut self, pipeline: &str) -> Result<()> {
-        if self.announcement.is_none() {
-            self.announcement = locks::announce(&self.path, pipeline);
+        if !self.sign.as_ref().is_some_and(Sign::stands) {
+            self.sign = Sign::put_up(&self.path, pipeline);
         }
         Ok(())
     }
 
     async fn is_announced(&mut self, pipeline: &str) -> Result<bool> {
-        Ok(locks::is_announced(&self.path, pipeline))
+        Ok(Sign::is_up(&self.path, pipeline))
     }
 
     async fn relations(&mut self) -> Result<Vec<Relation>> {
@@ -291,12 +298,13 @@ impl Session for Sqlite {
         block_in_place(|| self.row(terms, rest))
     }
 
-    async fn split(
-        &mut self,
-        table: &Described<Vec<Meaning>>,
-        earlier: Option<&Layout>,
-    ) -> Result<Layout> {
-        block_in_place(|| self.cut(table, earlier))
+    async fn split(&mut self, tables: &[Splittable<'_, Vec<Meaning>>]) -> Result<Vec<Layout>> {
+        block_in_place(|| {
+            tables
+                .iter()
+                .map(|(table, earlier)| self.cut(table, *earlier))
+                .collect()
+        })
     }
 
     fn part(table: &Described<Vec<Meaning>>, layout: &Layout, part: u64) -> Result<String> {

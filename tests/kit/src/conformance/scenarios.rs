@@ -197,13 +197,8 @@ pub fn survives_a_kill_between_commit_and_acknowledgement<S: Acknowledges, K: Si
 fn stall<S: Source, K: Stalls>(binary: &str) -> (Trial<S, K>, Running) {
     let trial = Trial::<S, K>::with_sink(binary, FEW, K::create_apart);
     let mut running = trial.stream();
-    // Polling sends two writes to one row as one.
-    let writes = if S::EVERY_CHANGE || S::DELETES { 20 } else { 1 };
-    trial.write(writes);
-    let changes = match S::COPIES {
-        true => writes,
-        false => trial.load().events(),
-    };
+    trial.write(20);
+    let changes = if S::COPIES { 20 } else { trial.load().events() };
     let probe = &trial.probe;
     probe.wait_until(&mut running, "a commit", || probe.changes() >= changes);
     trial.sink.link().stall();

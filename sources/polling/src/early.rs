@@ -1,0 +1,153 @@
+//! Sends the rows beyond the horizon early, and leaves them out when the mark passes them.
+//!
+//! A row that changes all the time is beyond each horizon by the time that is settled, so pages
+//! alone would never send it. Any committed version may be sent, as long as the mark stays behind
+//! it. The digests of those that were sent commit with them.
+
+use std::collections::HashSet;
+use std::hash::{DefaultHasher, Hash, Hasher};
+
+use rowtide_model::source::Rows;
+use rowtide_model::{Event, Record, Result, Value, async_trait, part};
+use serde::{Deserialize, Serialize};
+
+use crate::clock::Clock;
+use crate::cursor::{Cursor, mark_of, order_by};
+use crate::database::Session;
+use crate::poller::Poller;
+use crate::progress::Progress;
+use crate::table::Polled;
+
+/// The latest so many are taken, which keeps the checkpoint small.
+const MOST_ROWS: usize = 1000;
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Early {
+    digests: HashSet<u64>,
+    /// How many columns a digest is of, so that a new one does not change it.
+    width: usize,
+    /// No row among them is later.
+    until: Option<i64>,
+}
+
+/// Follows the pages of a poll.
+pub async fn send<S: Session>(
+    poller: &Poller<S>,
+    session: &mut S,
+    (table, cursor): (&Polled<S>, &Cursor),
+    progress: &mut Progress,
+    event: Event<'_>,
+    out: &mut dyn Rows,
+) -> Result<()> {
+    let (like, config) = (&progress.mark[0], &poller.config);
+    let mark = S::moment(like, &cursor.first().ty).unwrap_or_default();
+    let until = config
+        .in_time(Clock::read(session))
+        .await?
+        .span(mark)
+        .limit(config.delay);
+    // The clock has gone back, so not all of the earlier ones would be met again.
+    if progress.early.until > Some(until) {
+        return Ok(());
+    }
+    let within =
+        cursor.compare("<=", &S::time(until, like)) + &poller.and_since(cursor, Some(like));
+    let (mut after, latest_first) = (
+        cursor.after(&progress.mark),
+        order_by(&cursor.terms, " DESC"),
+    );
+    let start = format!("{after} AND {within} {latest_first} LIMIT 1 OFFSET {MOST_ROWS}");
+    if let Some(start) = config
+        .in_time(table.find(session, &cursor.terms, &start))
+        .await?
+    {
+        after = format!("{after} AND {}", cursor.after(&mark_of(start)));
+    }
+    // More may have come by now.
+    let (from, order) = (&table.described.from, order_by(&cursor.terms, ""));
+    let rows = format!(
+        "{from} WHERE {after} AND {within} {order} LIMIT {}",
+        2 * MOST_ROWS
+    );
+    let mut met = Early {
+        digests: HashSet::new(),
+        width: table.described.table.columns.len(),
+        until: Some(until),
+    };
+    let mut sieve = Sieve::new(&progress.early, out);
+    sieve.met = Some(&mut met);
+    table.send(session, &rows, event, &mut sieve).await?;
+    progress.early = met;
+    Ok(())
+}
+
+/// Leaves out the rows that were sent early.
+pub struct Sieve<'a> {
+    sent: &'a Early,
+    /// Takes the digest of each row, sent now or before.
+    met: Option<&'a mut Early>,
+    out: &'a mut dyn Rows,
+}
+
+impl<'a> Sieve<'a> {
+    pub fn new(sent: &'a Early, out: &'a mut dyn Rows) -> Self {
+        Self {
+            sent,
+            met: None,
+            out,
+        }
+    }
+}
+
+#[async_trait]
+impl Rows for Sieve<'_> {
+    fn offer(&mut self, record: &Record<'_>) -> Result<bool> {
+        let row = record
+            .value
+            .members()
+            .and_then(|parts| parts[part::AFTER].members());
+        let (row, Early { digests, width, .. }) = (row.unwrap_or_default(), self.sent);
+        if let Some(met) = &mut self.met {
+            met.digests.insert(digest(row));
+        }
+        let is_sent = !digests.is_empty()
+            && row
+                .get(..*width)
+                .is_some_and(|row| digests.contains(&digest(row)));
+        Ok(is_sent || self.out.offer(record)?)
+    }
+
+    async fn make_room(&mut self) -> Result<()> {
+        self.out.make_room().await
+    }
+}
+
+/// Should another release hash otherwise, a few rows are sent twice.
+fn digest(row: &[Value<'_>]) -> u64 {
+    let mut hasher = DefaultHasher::new();
+    feed(&Value::Struct(row), &mut hasher);
+    hasher.finish()
+}
+
+fn feed(value: &Value<'_>, hasher: &mut DefaultHasher) {
+    std::mem::discriminant(value).hash(hasher);
+    match *value {
+        Value::Absent | Value::Null => {}
+        Value::Bool(value) => value.hash(hasher),
+        Value::Int(number)
+        | Value::Time(number)
+        | Value::Timestamp(number)
+        | Value::Instant(number) => number.hash(hasher),
+        Value::Date(days) => days.hash(hasher),
+        Value::Float32(number) => number.to_bits().hash(hasher),
+        Value::Float64(number) => number.to_bits().hash(hasher),
+        Value::Decimal(bytes, scale) => (bytes, scale).hash(hasher),
+        Value::Text(text) | Value::Verbatim(text) => text.hash(hasher),
+        Value::Bytes(bytes) | Value::Wire(_, bytes) => bytes.hash(hasher),
+        Value::Map(pairs) => feed(&Value::List(pairs.as_flattened()), hasher),
+        Value::List(items) | Value::Struct(items) => {
+            items.len().hash(hasher);
+            items.iter().for_each(|item| feed(item, hasher));
+        }
+    }
+}
