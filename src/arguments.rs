@@ -93,7 +93,7 @@ Example:
 /// The pipelines that a command is about.
 #[derive(Args, Default)]
 pub struct Target {
-    /// A URL such as postgres://app@localhost/shop, mysql://app@localhost/shop or kafka://localhost:9092, or a FILE.toml of pipelines
+    /// A URL such as postgres://app@localhost/shop, mysql://app@localhost/shop, sqlite:app.db or kafka://localhost:9092, or a FILE.toml of pipelines
     pub source: String,
     /// A URL such as kafka://localhost:9092, postgres://new/shop, mysql://new/shop or sqlite:shop.db
     pub sink: Option<String>,
