@@ -9,10 +9,16 @@ use tokio_util::sync::CancellationToken;
 
 use crate::design::Counter;
 use crate::sink::Refusals;
+use crate::transform::Transform;
 use crate::{
     Checkpoint, Entries, Envelope, Finding, Position, Record, Result, TableFilter, TableName,
     async_trait,
 };
+
+/// The remedy for a database whose log cannot be read. Polling is never chosen for the user.
+pub const POLLING: &str = "poll it with --set mode=MODE: `incrementing` misses updates and deletes; \
+    `timestamp` and `timestamp+incrementing` miss deletes, and updates that leave the timestamp alone; \
+    `bulk` sends every row each time, and misses only what came and went in between";
 
 /// What a pipeline asks of its source.
 #[derive(Clone, Debug)]
@@ -30,6 +36,8 @@ pub struct Demand {
     pub mirrored: bool,
     /// Whether the sink keeps rows in [tables](crate::sink::Capabilities::tables).
     pub into_tables: bool,
+    /// Whether the sink is [transactional](crate::sink::Capabilities::transactional).
+    pub transactional: bool,
     pub refuses: Refusals,
     /// How many [readers](View::reader) a snapshot may be asked for.
     pub copy_lanes: usize,
@@ -56,8 +64,8 @@ pub struct Hold {
     pub running: bool,
     /// The position last acknowledged, as the source writes it.
     pub position: Option<String>,
-    /// How much log the pipeline has yet to acknowledge.
-    pub behind_bytes: u64,
+    /// How much log the pipeline has yet to acknowledge, if the source can tell.
+    pub behind_bytes: Option<u64>,
     /// How much log the source keeps for its sake.
     pub held_bytes: u64,
     /// Whether the source has discarded log that the pipeline needs.
@@ -87,6 +95,11 @@ pub trait Source: Send + Sync {
     /// Whether it would read what a sink in the same system writes to `topic`.
     fn reads(&self, _topic: &str) -> bool {
         false
+    }
+
+    /// What its own settings add to the end of the pipeline's transforms.
+    fn last_transform(&self) -> Option<Arc<dyn Transform>> {
+        None
     }
 
     /// Everything that a person should fix or know. With consent, it first fixes what it can.
@@ -249,6 +262,11 @@ pub struct Layout {
 pub trait View: Send + Sync {
     /// A connection of its own, for one lane.
     async fn reader(&self) -> Result<Box<dyn PartReader>>;
+
+    /// Called when the copy of `plan` starts from its first part. The entries commit with that start.
+    fn begin(&self, _plan: &Plan) -> Entries {
+        Entries::default()
+    }
 }
 
 #[async_trait]
@@ -260,7 +278,8 @@ pub trait PartReader: Send {
 #[must_use]
 pub enum Part {
     Copied,
-    /// The table was altered after the snapshot, or is locked. Nothing was sent; take another.
+    /// The table was altered after the snapshot, or is locked, or the snapshot has expired; take
+    /// another. Rows that were sent all the same are committed, and the part is asked for again.
     Outdated,
 }
 

@@ -40,7 +40,7 @@ async fn gather(plan: Plan) -> Result<Vec<Report>> {
         let report = |hold: Hold| Report::new(hold.pipeline.clone(), Some(hold), None, true);
         return Ok(holds.map(report).collect());
     }
-    let spec = plan.named().await?.spec;
+    let spec = plan.as_last_run().await?.spec;
     let remote = Remote::new(&spec);
     let (hold, stored) = tokio::try_join!(remote.hold(), remote.stored())?;
     let mode = stored
@@ -104,7 +104,7 @@ impl Report {
             name,
             phase,
             slot: hold.as_ref().map(|hold| hold.description.clone()),
-            lag_bytes: hold.as_ref().map(|hold| hold.behind_bytes),
+            lag_bytes: hold.as_ref().and_then(|hold| hold.behind_bytes),
             held_bytes: hold.as_ref().map(|hold| hold.held_bytes),
             position: hold.and_then(|hold| hold.position),
             tables,

@@ -5,11 +5,14 @@
 
 mod bench;
 mod debezium;
+mod file;
 mod idle;
 mod latency;
 mod ledger;
+mod mongodb;
 mod mysql;
 mod orders;
+mod polling;
 mod replica;
 mod report;
 mod shapes;
@@ -34,12 +37,14 @@ use crate::report::Report;
 #[command(bin_name = "cargo xtask bench")]
 struct Args {
     /// What to measure. Those before `replica-copy` write to Kafka, beside Debezium: first from
-    /// Postgres, then from MySQL. The others write to a database, beside its own tools. `shapes`,
+    /// Postgres, then from MySQL; and from MongoDB, beside its own connector.
+    /// The others write to a database, beside its own tools. `shapes`,
     /// `mysql-shapes` and `replica-shapes` are unusual work, and each stands for the rest of its group
     #[arg(
         default_values = ["copy", "stream", "idle", "latency"],
         value_parser = PossibleValuesParser::new(
-            postgres_names().chain(mysql::names()).chain(replica::names().map(|name| &*name.leak()))
+            postgres_names().chain(mysql::names()).chain(mongodb::NAMES)
+                .chain(replica::names().map(|name| &*name.leak()))
         ),
     )]
     scenarios: Vec<String>,
@@ -73,8 +78,8 @@ impl Args {
 }
 
 fn postgres_names() -> impl Iterator<Item = &'static str> {
-    let named = ["copy", "stream", "idle", "latency", "shapes"];
-    named.into_iter().chain(shapes::names())
+    let named = ["copy", "stream", "idle", "latency", polling::COPY, "shapes"];
+    named.into_iter().chain([file::NAME]).chain(shapes::names())
 }
 
 fn main() -> Result<()> {
@@ -95,6 +100,10 @@ fn main() -> Result<()> {
         into_kafka("MySQL 9.6", |report| {
             mysql::measure(&bench, report, &|name| args.wants(name))
         })?;
+    }
+    if mongodb::NAMES.iter().any(|name| args.wants(name)) {
+        let bench = Bench::start(args.rows, binary.clone(), !args.no_peer)?;
+        mongodb::measure(&bench, &|name| args.wants(name))?;
     }
     if replica::names().any(|name| args.wants(&name)) {
         let site = Site::start(args.rows, binary, !args.no_peer)?;
@@ -124,6 +133,12 @@ fn from_postgres(bench: &Bench, report: &mut Report, args: &Args) -> Result<()> 
     }
     if wanted("stream") {
         throughput::stream(bench, &PostgresOrders::load(bench), report)?;
+    }
+    if wanted(polling::COPY) {
+        polling::copy(bench, report)?;
+    }
+    if wanted(file::NAME) {
+        file::measure(bench, report)?;
     }
     if wanted("idle") {
         idle::one_table(bench, report)?;

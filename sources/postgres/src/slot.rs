@@ -5,12 +5,12 @@
 
 use std::time::Duration;
 
-use rowtide_client_postgres::{Connection, Lsn, quote_ident, quote_literal};
+use rowtide_client_postgres::{Connection, Lsn, is_running, quote_ident, quote_literal};
 use rowtide_model::source::Hold;
 use rowtide_model::{Context, Error, Position, Result};
 use serde::Deserialize;
 
-use crate::server::{PREFIX, field, is_running, parse};
+use crate::server::{PREFIX, field, parse};
 
 #[derive(Debug, Deserialize)]
 pub(crate) struct Slot {
@@ -47,7 +47,7 @@ pub(crate) async fn holds(connection: &mut Connection) -> Result<Vec<Hold>> {
         description: format!("replication slot {}", slot.name),
         running: slot.running,
         position: slot.confirmed.map(|lsn| lsn.to_string()),
-        behind_bytes: slot.behind_bytes,
+        behind_bytes: Some(slot.behind_bytes),
         held_bytes: slot.held_bytes,
         lost: slot.lost,
     };
