@@ -7,7 +7,8 @@ use std::sync::atomic::Ordering::Relaxed;
 use base64::Engine as _;
 use base64::engine::general_purpose::STANDARD as BASE64;
 use rowtide_model::sink::{Encoded, Encoder};
-use rowtide_model::{Arena, Change, Error, Field, Name, Op, Record, Result, Value, lock};
+use rowtide_model::{Arena, Change, Error, Field, Name, Op, Record, Result, Type, Value, lock};
+use rowtide_schemas::json;
 
 use crate::apply::{Bound, CauseEncoder, Head, Kind};
 use crate::dialect::{Cell, Column, Dialect, Form, Holds, Misfit, Row};
@@ -37,6 +38,16 @@ pub struct Input {
     pub untyped: bool,
     /// Whether the column is text for a while, and is then to be cast to the source's array type.
     pub awaits_array: bool,
+    /// For a value with structs in it, whose names only its schema has.
+    pub as_json: Option<json::Writer>,
+}
+
+fn has_struct(ty: &Type) -> bool {
+    match ty {
+        Type::List(item) => has_struct(&item.ty),
+        Type::Map(entry) => entry.iter().any(|side| has_struct(&side.ty)),
+        _ => matches!(ty, Type::Struct(_)),
+    }
 }
 
 impl Input {
@@ -46,6 +57,7 @@ impl Input {
             name: field.name.clone(),
             untyped: field.schema.native.as_deref() == Some("json string"),
             awaits_array: false,
+            as_json: has_struct(&field.schema.ty).then(|| json::Writer::new(&field.schema)),
         }
     }
 }
@@ -348,6 +360,15 @@ impl RowEncoder {
                         .decode(text)
                         .map_err(|_| Misfit("that is not base64"));
                     bytes.and_then(|bytes| self.push(Value::Bytes(&bytes), column, form, out))
+                }
+                nested @ (Value::Struct(_) | Value::List(_) | Value::Map(_))
+                    if let Some(writer) = &input.as_json =>
+                {
+                    let mut text = Vec::new();
+                    let written = writer.write(&nested, &mut text);
+                    let json = Value::Wire(&json::CODEC, &text);
+                    (written.map_err(|_| Misfit("that JSON cannot spell")))
+                        .and_then(|()| self.push(json, column, form, out))
                 }
                 list @ Value::List(_) if input.awaits_array => {
                     let texts = Holds::List(Holds::TEXT.into());

@@ -87,7 +87,9 @@ impl<'a> Search<'a> {
         match file {
             Some(file) => self.found.files.push(file),
             None if cursor.drained => {
-                self.warn(format!("{problem}, then its last; any later ones are lost"));
+                self.warn(format!(
+                    "{problem}; only lines that were written to it late can be lost"
+                ));
             }
             None => self.gap(problem)?,
         }

@@ -37,6 +37,15 @@ fn json_lines_become_rows_however_the_file_was_saved() {
 }
 
 #[test]
+fn many_new_fields_in_a_row_are_no_outage() {
+    let lines = String::from_iter((0..30).map(|n| format!("{{\"f{n}\":1}}\n")));
+    let (file, db) = (Lines::create("x.jsonl", lines), SqliteFile::create());
+    let run = file.command("run").arg(db.url()).set("format", "json");
+    assert!(!run.once().succeed().stderr.contains("trying again"));
+    assert_eq!(db.json("SELECT f29 FROM x").len(), 30);
+}
+
+#[test]
 fn a_key_makes_later_lines_replace_earlier_ones_and_a_bad_line_can_be_corrected() {
     let good = "{\"id\":1,\"n\":1}\n{\"id\":1,\"n\":2}\n";
     let file = Lines::create("x.jsonl", format!("{good}{{\"id\":hunter2}}\n"));

@@ -1,5 +1,6 @@
 //! Fits the shape of some records into its table.
 
+use std::hash::{DefaultHasher, Hash, Hasher};
 use std::sync::Arc;
 use std::sync::atomic::AtomicI64;
 use std::time::Duration;
@@ -134,7 +135,11 @@ impl Schema {
     /// Leaves the DDL that the shape needs to the next attempt.
     fn set_aside(&self, target: &Target) -> Error {
         let mut shapes = lock(&self.tenure.setbacks.tried);
-        let why = format!("the table for {} must be altered", target.topic);
+        // The same reason many times in a row counts as an outage, which many new fields are not.
+        let mut digest = DefaultHasher::new();
+        format!("{:?}", target.shape.row()).hash(&mut digest);
+        let (topic, digest) = (&target.topic, digest.finish());
+        let why = format!("the table for {topic} must be altered for the shape {digest:x}");
         let is_it = |tried: &Target| tried.topic == target.topic && tried.shape == target.shape;
         // Another lane has just met it too.
         if lock(&self.tenure.setbacks.shapes).iter().any(is_it) {
