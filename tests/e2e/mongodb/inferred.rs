@@ -151,6 +151,14 @@ fn avro_has_nested_records_and_new_versions() {
         json!({"zip": null, "floor": 2, "_rest": r#"{"zip":"W1"}"#})
     );
     assert_eq!(third["_rest"], REST[0].replace("3}", r#"3,"tags":[1]}"#));
+
+    let copy = SqliteFile::create();
+    let relay = rowtide().args(["run", &Broker::shared().url(), &copy.url()]);
+    relay.set("topics", db.topic("t")).once().succeed();
+    assert_eq!(
+        copy.column("SELECT place FROM t WHERE _id = '3'"),
+        [r#"{"zip":null,"floor":2,"_rest":{"zip":"W1"}}"#]
+    );
 }
 
 /// Each document has a number or a string for a field that the first sample lacks, so lanes and

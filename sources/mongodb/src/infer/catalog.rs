@@ -1,9 +1,9 @@
 //! Each collection's columns, and the records that have them.
 //!
 //! Invariant: no record has a column that is not committed in the checkpoint. Otherwise a run after
-//! a crash could give its field another type than the registry or the table has by then. So the
-//! stream commits new columns before it uses them. In the middle of a transaction, or of a copy's
-//! part, a lane cannot commit: it leaves them for the next attempt to commit, and ends this one.
+//! a crash could give its field another type than the registry or the table has by then. So columns
+//! stay as they are throughout an attempt. A lane that needs more ends it, and the next attempt
+//! commits them before it sends anything.
 
 use std::collections::HashMap;
 use std::sync::{Arc, Mutex};
@@ -152,13 +152,12 @@ impl Catalog {
         learn::grow(&mut version.columns.clone(), documents, &self.room)
     }
 
-    /// The version that also holds `documents`, and the entries to commit before it is used.
-    pub fn advance(&self, version: &Version, documents: &[&[u8]]) -> Result<(Version, Entries)> {
+    /// The version that also holds `documents`, for a pipeline that stores nothing.
+    pub fn advance(&self, version: &Version, documents: &[&[u8]]) -> Result<Version> {
         let mut current = lock(&self.current);
         let columns = current.entry(version.name.clone()).or_default();
         self.grow(&version.name, columns, documents)?;
-        let entries = entry(&version.name, columns);
-        Ok((self.version_with(&version.plain, columns.clone()), entries))
+        Ok(self.version_with(&version.plain, columns.clone()))
     }
 
     /// Leaves the columns that `documents` call for to the next attempt. The error ends this one.

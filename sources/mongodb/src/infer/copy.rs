@@ -156,7 +156,7 @@ impl Rows for TypedRows<'_> {
         }
         if self.catalog.is_temporary {
             let documents = catalog::documents(record);
-            *self.version = Arc::new(self.catalog.advance(self.version, &documents)?.0);
+            *self.version = Arc::new(self.catalog.advance(self.version, &documents)?);
         } else {
             self.outgrowing = Some(Sample::default());
         }

@@ -1,6 +1,11 @@
-//! Sends changes in their collections' columns, and commits new columns before they are used.
+//! Sends changes in their collections' columns.
+//!
+//! A change that calls for more columns ends the attempt. What came before it is committed where
+//! that is possible, so that it does not repeat. Nothing more is sent, and the changes that are
+//! waiting are searched for other new fields, so that one new start serves them all.
 
 use std::sync::Arc;
+use std::time::{Duration, Instant};
 
 use rowtide_model::source::{Flow, Outbox, Pace, Rows, Stale, Window};
 use rowtide_model::{Entries, Position, Record, Result, TableName, async_trait};
@@ -8,6 +13,9 @@ use rustc_hash::FxHashMap;
 
 use super::catalog::{self, Catalog, Scratch, Version};
 use super::copy::Sample;
+
+/// How far into a backlog new fields are looked for.
+const SEARCH: Duration = Duration::from_millis(500);
 
 pub struct TypedOutbox<'a> {
     out: &'a mut dyn Outbox,
@@ -19,11 +27,16 @@ pub struct TypedOutbox<'a> {
     reached: Position,
     /// Whether that is between two transactions.
     is_between: bool,
-    /// What must be committed before the next record.
-    due: Option<Entries>,
-    /// A version that a transaction has outgrown. Nothing more is sent: the rest of the transaction
-    /// is searched for other new fields, so that one new start serves them all.
-    outgrown: Option<(usize, Sample)>,
+    outgrown: Option<Outgrown>,
+}
+
+struct Outgrown {
+    /// Of the version.
+    address: usize,
+    sample: Sample,
+    until: Instant,
+    /// Whether what was sent before is yet to be committed.
+    commits: bool,
 }
 
 impl<'a> TypedOutbox<'a> {
@@ -35,15 +48,14 @@ impl<'a> TypedOutbox<'a> {
             scratch: Scratch::default(),
             reached: from,
             is_between: from.ordinal == 0,
-            due: None,
             outgrown: None,
         }
     }
 
     /// Fails if a version was outgrown.
     fn may_go_on(&self) -> Result<()> {
-        self.outgrown.as_ref().map_or(Ok(()), |(address, sample)| {
-            Err((self.catalog).defer(&self.versions[address], &sample.documents()))
+        self.outgrown.as_ref().map_or(Ok(()), |it| {
+            Err((self.catalog).defer(&self.versions[&it.address], &it.sample.documents()))
         })
     }
 }
@@ -54,8 +66,12 @@ impl Rows for TypedOutbox<'_> {
         let (catalog, address) = (self.catalog, Arc::as_ptr(record.shape).addr());
         let version =
             (self.versions.entry(address)).or_insert_with(|| catalog.version(record.shape));
-        if let Some((outgrown, sample)) = &mut self.outgrown {
-            if *outgrown == address && sample.consider(record, version, &mut self.scratch).is_err()
+        if let Some(it) = &mut self.outgrown {
+            if it.address == address
+                && it
+                    .sample
+                    .consider(record, version, &mut self.scratch)
+                    .is_err()
             {
                 self.may_go_on()?;
             }
@@ -67,24 +83,29 @@ impl Rows for TypedOutbox<'_> {
             }
             return Ok(taken);
         }
+        if catalog.is_temporary {
+            *version = catalog.advance(version, &catalog::documents(record))?;
+            return Ok(false);
+        }
         // Shards may have several events at one position.
         let may_split = !catalog.keeps_transactions && record.origin.position > self.reached;
-        if !(self.is_between || may_split || catalog.is_temporary) {
-            self.outgrown = Some((address, Sample::default()));
-            return self.offer(record);
-        }
-        let entries;
-        (*version, entries) = catalog.advance(version, &catalog::documents(record))?;
-        self.due = (!catalog.is_temporary).then_some(entries);
+        self.outgrown = Some(Outgrown {
+            address,
+            sample: Sample::default(),
+            until: Instant::now() + SEARCH,
+            commits: self.is_between || may_split,
+        });
         Ok(false)
     }
 
     async fn make_room(&mut self) -> Result<()> {
-        match self.due.take() {
-            Some(entries) => {
-                self.out.note(entries);
-                self.out.commit(self.reached).await
-            }
+        match self
+            .outgrown
+            .as_mut()
+            .map(|it| std::mem::take(&mut it.commits))
+        {
+            Some(true) => self.out.commit(self.reached).await,
+            Some(false) => Ok(()),
             None => self.out.make_room().await,
         }
     }
@@ -97,6 +118,10 @@ impl Outbox for TypedOutbox<'_> {
     }
 
     async fn boundary(&mut self, position: Position, pace: Pace) -> Result<Flow> {
+        let is_searching = |it: &Outgrown| pace == Pace::Behind && Instant::now() < it.until;
+        if self.outgrown.as_ref().is_some_and(is_searching) {
+            return Ok(Flow::Continue);
+        }
         self.may_go_on()?;
         (self.reached, self.is_between) = (position, position.ordinal == 0);
         self.out.boundary(position, pace).await
