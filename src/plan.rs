@@ -49,6 +49,7 @@ impl Plan {
             }
         }
         if connectors::poller(&draft.source).is_some() && !connectors::polls(&draft.settings) {
+            reader.take("mode");
             let keys = draft.settings.keys();
             for key in keys.filter(|key| connectors::shapes_polling(key)) {
                 if reader.take(key).is_some_and(|text| !text.is_empty()) {
@@ -239,7 +240,7 @@ mod tests {
     #[test]
     fn an_unknown_scheme_names_the_known_ones() {
         for source in [
-            "mysql://a:hunter2@db",
+            "oracle://a:hunter2@db",
             "a:hunter2@db/shop",
             "a:hunter2@x://",
         ] {

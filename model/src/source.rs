@@ -379,6 +379,12 @@ pub trait Outbox: Rows {
     /// Asks for the table to be copied again. The request commits with the records sent so far.
     fn distrust(&mut self, table: &TableName, stale: Stale);
 
+    /// The places of the table's columns that a filter or a mask keeps from the sink. No entry may
+    /// give their values away.
+    fn hidden_columns(&self, _envelope: &Envelope) -> Result<Vec<usize>> {
+        Ok(Vec::new())
+    }
+
     /// Counts a change that was left out because a later one, or a copy, makes up for it.
     fn superseded(&mut self, table: &TableName);
 }

@@ -9,10 +9,11 @@ use std::time::{Duration, Instant};
 
 use rowtide_model::sink::Lane;
 use rowtide_model::source::{Control, Flow, Log, Outbox, Pace, Rows, Stale, Window};
-use rowtide_model::{Entries, Position, Record, Result, TableName, async_trait, lock};
+use rowtide_model::{Entries, Envelope, Position, Record, Result, TableName, async_trait, lock};
 use tokio::sync::watch;
 use tokio_util::sync::CancellationToken;
 
+use crate::chain::Chain;
 use crate::queue::Sequel;
 use crate::router::{Router, Shared};
 
@@ -198,6 +199,19 @@ impl Outbox for StreamLane {
         if self.stop_on_doubt {
             self.stop.cancel();
         }
+    }
+
+    fn hidden_columns(&self, envelope: &Envelope) -> Result<Vec<usize>> {
+        let outcome = Chain::new(&self.shared.transforms).outcome(envelope)?;
+        let Some(row) = outcome.as_ref().and_then(|(_, shape)| shape.row()) else {
+            return Ok(Vec::new());
+        };
+        let columns = &envelope.table().columns;
+        let is_hidden = |place: &usize| {
+            let shown = row.position(&columns[*place].name);
+            shown.is_none_or(|shown| row.fields()[shown].masked)
+        };
+        Ok((0..columns.len()).filter(is_hidden).collect())
     }
 
     fn superseded(&mut self, table: &TableName) {

@@ -7,7 +7,7 @@
 use std::collections::HashSet;
 use std::hash::{DefaultHasher, Hash, Hasher};
 
-use rowtide_model::source::Rows;
+use rowtide_model::source::{Outbox, Rows};
 use rowtide_model::{Event, Record, Result, Value, async_trait, part};
 use serde::{Deserialize, Serialize};
 
@@ -24,8 +24,8 @@ const MOST_ROWS: usize = 1000;
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Early {
     digests: HashSet<u64>,
-    /// How many columns a digest is of, so that a new one does not change it.
-    width: usize,
+    /// What a digest is of. A hidden value could be guessed from it, and a new column must not change it.
+    columns: Vec<usize>,
     /// No row among them is later.
     until: Option<i64>,
 }
@@ -37,7 +37,7 @@ pub async fn send<S: Session>(
     (table, cursor): (&Polled<S>, &Cursor),
     progress: &mut Progress,
     event: Event<'_>,
-    out: &mut dyn Rows,
+    out: &mut dyn Outbox,
 ) -> Result<()> {
     let (like, config) = (&progress.mark[0], &poller.config);
     let mark = S::moment(like, &cursor.first().ty).unwrap_or_default();
@@ -69,9 +69,13 @@ pub async fn send<S: Session>(
         "{from} WHERE {after} AND {within} {order} LIMIT {}",
         2 * MOST_ROWS
     );
+    let (hidden, all) = (
+        out.hidden_columns(&table.envelope)?,
+        0..table.described.table.columns.len(),
+    );
     let mut met = Early {
         digests: HashSet::new(),
-        width: table.described.table.columns.len(),
+        columns: all.filter(|place| !hidden.contains(place)).collect(),
         until: Some(until),
     };
     let mut sieve = Sieve::new(&progress.early, out);
@@ -106,14 +110,11 @@ impl Rows for Sieve<'_> {
             .value
             .members()
             .and_then(|parts| parts[part::AFTER].members());
-        let (row, Early { digests, width, .. }) = (row.unwrap_or_default(), self.sent);
+        let (row, sent) = (row.unwrap_or_default(), self.sent);
         if let Some(met) = &mut self.met {
-            met.digests.insert(digest(row));
+            met.digests.insert(met.digest(row));
         }
-        let is_sent = !digests.is_empty()
-            && row
-                .get(..*width)
-                .is_some_and(|row| digests.contains(&digest(row)));
+        let is_sent = !sent.digests.is_empty() && sent.digests.contains(&sent.digest(row));
         Ok(is_sent || self.out.offer(record)?)
     }
 
@@ -122,11 +123,14 @@ impl Rows for Sieve<'_> {
     }
 }
 
-/// Should another release hash otherwise, a few rows are sent twice.
-fn digest(row: &[Value<'_>]) -> u64 {
-    let mut hasher = DefaultHasher::new();
-    feed(&Value::Struct(row), &mut hasher);
-    hasher.finish()
+impl Early {
+    /// Should another release hash otherwise, a few rows are sent twice.
+    fn digest(&self, row: &[Value<'_>]) -> u64 {
+        let mut hasher = DefaultHasher::new();
+        let values = self.columns.iter().filter_map(|&place| row.get(place));
+        values.for_each(|value| feed(value, &mut hasher));
+        hasher.finish()
+    }
 }
 
 fn feed(value: &Value<'_>, hasher: &mut DefaultHasher) {

@@ -9,7 +9,8 @@ use rowtide_model::source::{
     Source, Survey,
 };
 use rowtide_model::{
-    Checkpoint, Entries, Error, Finding, Position, Result, Severity, TableName, async_trait, lock,
+    Checkpoint, Entries, Error, ErrorKind, Finding, Position, Result, Severity, TableName,
+    async_trait, lock,
 };
 use serde::{Deserialize, Serialize};
 use tokio::sync::watch;
@@ -195,7 +196,11 @@ impl<S: Session> Source for PollingSource<S> {
         let inspection = catalog.inspect(&poller).await?;
         if resume.position.is_none() {
             let findings = inspection.findings(&self.config, demand);
-            Finding::refuse_blockers(&findings)?;
+            let is_misspelt = !demand.tables.unmatched(&inspection.names).is_empty();
+            Finding::refuse_blockers(&findings).map_err(|error| match is_misspelt {
+                true => error.with_kind(ErrorKind::Usage),
+                false => error,
+            })?;
             let advice = findings.iter().filter(|it| it.severity == Severity::Advice);
             advice.for_each(|finding| tracing::warn!("{finding}"));
         }

@@ -1,7 +1,7 @@
 use rowtide_kit::Rowtide;
 use rowtide_kit::conformance::{AddsColumns, Row, Source, Table, Write};
 
-use crate::polling::{Db, Engine};
+use crate::polling::{Db, Engine, on_source};
 
 pub type Postgres = Polled<{ Engine::Postgres as usize }>;
 pub type Mysql = Polled<{ Engine::Mysql as usize }>;
@@ -24,7 +24,7 @@ impl<const ENGINE: usize> Source for Polled<ENGINE> {
     }
 
     fn attach(&self, command: Rowtide) -> Rowtide {
-        (command.arg(self.0.url()).set("mode", "timestamp"))
+        (on_source(command, &self.0.url()).set("mode", "timestamp"))
             .set("timestamp.column.name", "changed")
             .set("poll.interval.ms", 20)
             .set("batch.max.rows", 25)

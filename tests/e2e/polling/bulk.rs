@@ -7,7 +7,7 @@ use super::*;
 #[test]
 fn a_mirror_ends_equal_and_its_readers_never_see_it_part_filled() {
     const ROWS: usize = 3000;
-    on(Engine::ALL, |db| {
+    on(Engine::KINDS, |db| {
         db.sql("CREATE TABLE t (id {ID}, v int); CREATE TABLE keyless (v int); INSERT INTO keyless VALUES (1), (1), (2)");
         db.fill(ROWS);
         // Postgres empties a table by TRUNCATE, and MySQL by DELETE.
@@ -44,7 +44,7 @@ fn a_mirror_ends_equal_and_its_readers_never_see_it_part_filled() {
 
 #[test]
 fn each_later_read_follows_a_truncate_and_one_run_reads_once() {
-    on(Engine::ALL, |db| {
+    on(Engine::KINDS, |db| {
         db.sql(TABLE);
         db.fill(2);
         let printer = Printer::new(db, "bulk").with("poll.interval.ms", 60_000);

@@ -16,7 +16,7 @@ fn pl6_polling_is_never_chosen_silently_and_the_error_says_what_each_mode_misses
 
 #[test]
 fn pl6_recopy_mends_what_polls_cannot_see() {
-    on(Engine::ALL, |db| {
+    on(Engine::KINDS, |db| {
         db.sql(TABLE);
         db.fill(3);
         let (run, target) = mirror(db, BOTH);
@@ -27,7 +27,7 @@ fn pl6_recopy_mends_what_polls_cannot_see() {
         assert_eq!(target.json(query), before);
 
         // These know from the stored settings that it polls.
-        let plain = |verb: &str| rowtide().args([verb, &db.url(), &target.url()]);
+        let plain = |verb| on_source(rowtide().arg(verb), &db.url()).arg(target.url());
         plain("recopy").succeed();
         assert_eq!(target.json(query), db.json(query));
         assert!(plain("status").succeed().stdout.contains("stopped"));
@@ -87,7 +87,7 @@ fn another_cursor_has_the_table_copied_again() {
 
 #[test]
 fn check_reports_every_table_that_cannot_be_polled() {
-    on(Engine::ALL, |db| {
+    on(Engine::KINDS, |db| {
         db.sql("CREATE TABLE a (id {ID}, chagned {TIME}); CREATE TABLE b (id {ID}, changed {TIME}); CREATE TABLE c (changed {TIME})");
         let target = Database::create();
         let check = command("check", &db.url(), BOTH)

@@ -10,7 +10,7 @@ use super::*;
 #[test]
 fn pl2_rows_that_share_a_timestamp_arrive_once_across_a_kill() {
     const ROWS: usize = 1500;
-    on(Engine::ALL, |db| {
+    on(Engine::KINDS, |db| {
         db.sql(TABLE);
         let (link, url) = db.proxy().unzip();
         let run = command("run", &url.unwrap_or_else(|| db.url()), "timestamp");
@@ -84,7 +84,7 @@ fn pl4_null_negative_and_old_values_are_in_the_first_read_and_a_later_null_stops
 
 #[test]
 fn the_first_of_several_timestamps_that_is_set_counts() {
-    on(Engine::ALL, |db| {
+    on(Engine::KINDS, |db| {
         db.sql(
             "CREATE TABLE t (id {ID}, v int, changed {TIME}, made {TIME} NOT NULL DEFAULT {NOW})",
         );
@@ -98,7 +98,7 @@ fn the_first_of_several_timestamps_that_is_set_counts() {
 
 #[test]
 fn pl5_a_row_dated_2099_is_copied_and_hides_no_other() {
-    on(Engine::ALL, |db| {
+    on(Engine::KINDS, |db| {
         db.sql(TABLE);
         db.sql("INSERT INTO t (v, changed) VALUES (1, '2099-01-01 00:00:00'), (2, {NOW})");
         let printer = Printer::new(db, BOTH);
@@ -249,7 +249,7 @@ fn pl7_a_sequence_that_may_give_low_numbers_stops() {
 
 #[test]
 fn the_rows_before_timestamp_initial_or_under_no_data_are_left_out() {
-    on(Engine::ALL, |db| {
+    on(Engine::KINDS, |db| {
         db.sql(TABLE);
         db.sql("INSERT INTO t (v, changed) VALUES (1, '2001-01-01 00:00:00'), (2, '2020-01-01 00:00:00')");
         let printers = [

@@ -16,6 +16,8 @@ pub enum Engine {
 
 impl Engine {
     pub const ALL: &[Self] = &[Self::Postgres, Self::Mysql, Self::Mariadb, Self::Sqlite];
+    /// For tests in which MariaDB does not differ from MySQL.
+    pub const KINDS: &[Self] = &[Self::Postgres, Self::Mysql, Self::Sqlite];
     pub const SERVERS: &[Self] = &[Self::Postgres, Self::Mysql, Self::Mariadb];
     pub const MYSQLS: &[Self] = &[Self::Mysql, Self::Mariadb];
 }

@@ -160,6 +160,25 @@ fn a_row_that_never_rests_arrives_and_no_version_of_it_twice() {
 }
 
 #[test]
+fn a_row_that_was_sent_early_is_remembered_without_its_hidden_columns() {
+    let db = Db::create(Engine::Postgres);
+    db.sql(&format!("{TABLE}; ALTER TABLE t ADD secret int"));
+    let printer = Printer::new(&db, BOTH).with("column.exclude.list", "secret");
+    assert_eq!(printer.sync(), "");
+    let mut open = db.session();
+    open("BEGIN; SELECT 1");
+    db.fill(1);
+    let mut running = printer.run.once().spawn();
+    running.wait_for_log(WAITS);
+    db.fill(3);
+    open("COMMIT");
+    assert_eq!(summary(&running.wait().json_lines()), "u1=0 u2=0 u3=1 u4=2");
+    // As if within the same tick of the clock.
+    db.sql("UPDATE t SET secret = 1 WHERE id = 3; UPDATE t SET v = 9 WHERE id = 4");
+    assert_eq!(printer.sync(), "u4=9");
+}
+
+#[test]
 fn pl7_a_replica_is_refused_unless_a_delay_is_set() {
     let db = Db::create(Engine::Postgres);
     db.sql(TABLE);

@@ -36,13 +36,22 @@ fn on(engines: &[Engine], test: impl Fn(&Db) + Sync) {
 
 /// `rowtide VERB SOURCE`, which looks for news often. The timestamp is the column `changed`.
 fn command(verb: &str, source: &str, mode: &str) -> Rowtide {
-    let command = (rowtide().args([verb, source]).set("mode", mode))
+    let command = (on_source(rowtide().arg(verb), source).set("mode", mode))
         .env("SSL_CERT_FILE", "/dev/null")
         .set("poll.interval.ms", 50)
         .set("table.poll.interval.ms", 200);
     match mode.starts_with("timestamp") {
         true => command.set("timestamp.column.name", "changed"),
         false => command,
+    }
+}
+
+/// A run that is killed leaves a temporary file, which then goes with the SQLite file's folder.
+pub fn on_source(command: Rowtide, source: &str) -> Rowtide {
+    let file = source.strip_prefix("sqlite:");
+    match file.and_then(|file| file.rsplit_once('/')) {
+        Some((folder, _)) => command.arg(source).env("TMPDIR", folder),
+        None => command.arg(source),
     }
 }
 

@@ -64,7 +64,7 @@ fn a_big_table_is_copied_in_parts_whatever_its_key() {
 
 #[test]
 fn new_tables_are_found_and_dropped_ones_let_go() {
-    on(Engine::ALL, |db| {
+    on(Engine::KINDS, |db| {
         db.sql("CREATE TABLE old (id {ID}, v int); CREATE TABLE skipped (id {ID}, v int); INSERT INTO skipped (v) VALUES (9)");
         let printer = Printer::new(db, "incrementing").with("table.blacklist", "skipped");
         let mut running = printer.spawn();
@@ -86,7 +86,7 @@ fn new_tables_are_found_and_dropped_ones_let_go() {
 
 #[test]
 fn a_changed_table_gives_a_new_schema_version() {
-    on(Engine::ALL, |db| {
+    on(Engine::KINDS, |db| {
         db.sql(TABLE);
         db.fill(1);
         let mut running = command("run", &db.url(), BOTH)
@@ -112,7 +112,7 @@ fn a_changed_table_gives_a_new_schema_version() {
 
 #[test]
 fn a_mirror_follows_its_columns_and_a_mask_follows_a_rename() {
-    on(Engine::ALL, |db| {
+    on(Engine::KINDS, |db| {
         db.sql("CREATE TABLE t (id {ID}, gone int, secret varchar(9), v int); INSERT INTO t (gone, secret, v) VALUES (1, 'hush', 2)");
         let (run, target) = mirror(db, "incrementing");
         let run = (run
@@ -170,7 +170,7 @@ fn a_view_and_a_query_are_polled_like_tables() {
 
 #[test]
 fn a_keyless_table_is_appended_to_by_its_number() {
-    on(Engine::ALL, |db| {
+    on(Engine::KINDS, |db| {
         db.sql("CREATE TABLE t (id int, v int); INSERT INTO t VALUES (1, 1), (1, 1)");
         let (run, target) = mirror(db, "incrementing");
         let run = run

@@ -276,7 +276,7 @@ fn design(described: &Described<Vec<Meaning>>, columns: &[Column], indexes: &[In
             continue;
         };
         let name = match index.name.starts_with("sqlite_") {
-            true => format!("{}_key", columns.join("_")),
+            true => format!("{table}_{}_key", columns.join("_")),
             false => index.name.clone(),
         };
         let kind = FittingKind::Index {
