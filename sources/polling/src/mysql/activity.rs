@@ -9,14 +9,13 @@ use std::time::Duration;
 use rowtide_client_mysql::{Connection, number};
 use rowtide_model::{Error, Finding, Result};
 
-use crate::database::Activity;
+use crate::database::{Activity, senseless};
 
 /// Ends our own queries, for which no poll waits.
 pub const MARK: &str = "/* polled by Rowtide */";
 const LACKS_PRIVILEGE: u16 = 1227;
-/// The server renews `innodb_trx` only if nobody has read it for this long.
-const CACHE_MS: u64 = 100;
-const TRIES: u64 = 25;
+const BEAT_MS: u64 = 200;
+const TRIES: u64 = 100;
 
 pub async fn read(connection: &mut Connection) -> Result<Result<Activity, Finding>> {
     let sql = format!(
@@ -52,31 +51,36 @@ pub async fn read(connection: &mut Connection) -> Result<Result<Activity, Findin
     }
 }
 
-/// A list is known to be fresh if it shows our own transaction at this very query.
+/// The server renews `innodb_trx` only if nobody has read it for 100 ms, so pipelines that asked as
+/// they pleased would keep it stale. They all ask at the same beats of the server's clock instead.
+/// The first has it renewed, and the list shows that one's query, which names the beat.
 async fn writers(connection: &mut Connection) -> Result<Vec<String>> {
-    for tries in 1..=TRIES {
-        let nonce = fastrand::u64(..);
+    let mut needed = None;
+    for _ in 0..TRIES {
+        let [now] = (connection.row("SELECT FLOOR(UNIX_TIMESTAMP(NOW(3)) * 1000)")).await?;
+        let now: u64 = now.parse().map_err(|_| senseless())?;
+        let beat = (now + 1).next_multiple_of(BEAT_MS);
+        let needed = *needed.get_or_insert(beat);
         let sql = format!(
-            "SELECT {nonce}, trx_id, trx_rows_modified FROM information_schema.innodb_trx
-             WHERE trx_rows_modified > 0 OR trx_query LIKE 'SELECT {nonce},%' {MARK}"
+            "SELECT {beat} AS beat, trx_id, IF(trx_rows_modified, 0, SUBSTRING_INDEX(SUBSTR(trx_query, 8), ' ', 1))
+             FROM information_schema.innodb_trx
+             WHERE trx_rows_modified OR trx_query LIKE 'SELECT % AS beat, %{MARK}' {MARK}"
         );
         (connection.execute("START TRANSACTION WITH CONSISTENT SNAPSHOT")).await?;
-        let found = connection.texts(&sql).await;
+        tokio::time::sleep(Duration::from_millis(beat - now)).await;
+        let found = connection.texts::<3>(&sql).await;
         connection.execute("COMMIT").await?;
-        let mut found = found?;
-        if found
-            .extract_if(.., |[.., written]: &mut [String; 3]| written == "0")
-            .count()
-            > 0
+        let (writers, askers): (Vec<_>, Vec<_>) =
+            found?.into_iter().partition(|[.., asked]| asked == "0");
+        if askers
+            .iter()
+            .any(|[.., asked]| asked.parse().is_ok_and(|asked: u64| asked >= needed))
         {
             let name = |[_, id, _]: [String; 3]| {
                 format!("transaction {id} in information_schema.innodb_trx")
             };
-            return Ok(found.into_iter().map(name).collect());
+            return Ok(writers.into_iter().map(name).collect());
         }
-        // At random, or two pipelines could keep each other out for ever.
-        let pause = CACHE_MS + 1 + fastrand::u64(..tries * tries * 10 + 10).min(2000);
-        tokio::time::sleep(Duration::from_millis(pause)).await;
     }
     Err(
         Error::transient("the server shows only an outdated list of transactions").help(
