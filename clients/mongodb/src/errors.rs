@@ -18,6 +18,8 @@ pub mod code {
     pub const STALE_CHUNK_HISTORY: i32 = 250;
     pub const MIGRATION_CONFLICT: i32 = 272;
     pub const CHANGE_STREAM_HISTORY_LOST: i32 = 286;
+    /// A name does not belong to the collection that a read has asked for.
+    pub const COLLECTION_UUID_MISMATCH: i32 = 361;
     /// `$sample` has met the same documents too often.
     pub const SAMPLE_FAILED: i32 = 28799;
 }
@@ -32,6 +34,15 @@ const OURS: &str = "mongodb ";
 const RETRY_LABELS: [&str; 2] = ["ResumableChangeStreamError", "RetryableError"];
 
 pub fn from_driver(error: mongodb::error::Error) -> Error {
+    // The driver calls any refusal during a login a failed login, also that of a server that is ending.
+    if matches!(*error.kind, ErrorKind::Authentication { .. })
+        && let Some(cause) = std::error::Error::source(&error)
+        && let Some(cause) = cause.downcast_ref::<Box<mongodb::error::Error>>()
+        && let cause = from_driver((**cause).clone())
+        && cause.is_transient()
+    {
+        return cause;
+    }
     let has_label = RETRY_LABELS.iter().any(|label| error.contains_label(label));
     match *error.kind {
         ErrorKind::Command(refusal) => from_server(refusal, has_label),

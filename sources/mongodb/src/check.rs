@@ -8,6 +8,7 @@ use rowtide_model::{Finding, Result, TableName};
 use crate::config::{FullDocument, PreImages};
 use crate::deployment::Deployment;
 use crate::listing::{Kind, Listing, list};
+use crate::pipeline::SPLIT;
 use crate::watch::{Scope, Start};
 
 /// MongoDB 6.0, which brought post-images.
@@ -17,8 +18,7 @@ pub(crate) async fn check(deployment: &Deployment, demand: &Demand) -> Result<Ve
     let (config, hello, mut findings) = (&deployment.config, &deployment.hello, Vec::new());
     let watches = demand.streams || !config.pipeline.is_empty();
     if hello.max_wire_version < OLDEST_WIRE_VERSION {
-        let remedy = "upgrade it to 6.0.9 or later";
-        findings.push(Finding::blocker("this MongoDB is older than 6.0", remedy));
+        findings.push(too_old());
     }
     if watches && !hello.has_oplog() {
         findings.push(Finding::blocker(
@@ -43,6 +43,10 @@ pub(crate) async fn check(deployment: &Deployment, demand: &Demand) -> Result<Ve
     Ok(findings)
 }
 
+fn too_old() -> Finding {
+    Finding::blocker("this MongoDB is older than 6.0.9", "upgrade it")
+}
+
 pub(crate) fn captured(listing: &Listing, demand: &Demand) -> Vec<TableName> {
     let plain = listing.iter().filter(|(_, it)| it.kind == Kind::Plain);
     let names = plain.map(|(name, _)| name.clone());
@@ -62,6 +66,7 @@ async fn try_watching(deployment: &Deployment, names: &[TableName]) -> Result<Op
                 format!("cannot open a change stream: {}", error.message()),
                 error.remedy().unwrap_or_default(),
             )),
+            Err(error) if error.message().contains(&format!("name: '{SPLIT}'")) => Some(too_old()),
             Err(error) if error.is_transient() || pipeline.is_empty() => return Err(error),
             Err(error) => Some(Finding::blocker(
                 format!("cannot use the pipeline: {}", error.message()),

@@ -20,7 +20,7 @@ use crate::position::ClusterTime;
 #[serde(rename_all = "camelCase", default)]
 pub(crate) struct Hello {
     pub set_name: Option<String>,
-    pub hosts: Vec<String>,
+    hosts: Vec<String>,
     pub max_wire_version: i32,
     msg: String,
     operation_time: Option<Timestamp>,
@@ -70,6 +70,18 @@ impl Deployment {
     pub async fn now(&self) -> Result<ClusterTime> {
         let time = self.greet().await?.operation_time;
         Ok(time.map(Into::into).unwrap_or_default())
+    }
+
+    /// The hosts of a replica set. A router names none, and the cluster's id stands in for them.
+    pub async fn members(&self) -> Result<Vec<String>> {
+        if !self.hello.is_sharded() {
+            return Ok(self.hello.hosts.clone());
+        }
+        let versions = self
+            .ask::<Document>("config", rawdoc! {"find": "version"})
+            .await?;
+        let ids = versions.iter().filter_map(|it| it.get("clusterId"));
+        Ok(ids.map(ToString::to_string).collect())
     }
 
     /// The time of the oplog's first entry, if the user may read that.

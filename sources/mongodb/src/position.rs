@@ -73,9 +73,19 @@ impl fmt::Display for ClusterTime {
 /// The position of a resume token. One that only marks how far the server has looked has the ordinal 0.
 #[inline]
 pub(crate) fn of_token(token: &[u8]) -> Result<Position> {
+    read(token, Digits::position)
+}
+
+/// The UUID of the collection that an update was made in, whatever its name is by now.
+pub(crate) fn collection_of(token: &[u8]) -> Result<u128> {
+    read(token, Digits::collection)
+}
+
+#[inline]
+fn read<'a, T>(token: &'a [u8], part: impl Fn(&mut Digits<'a>) -> Option<T>) -> Result<T> {
     let data = Elements::named(token, "_data")?;
-    let position = data.and_then(|data| Digits(data.string().ok()?).position());
-    position.ok_or_else(|| {
+    let part = data.and_then(|data| part(&mut Digits(data.string().ok()?)));
+    part.ok_or_else(|| {
         Error::stop("MongoDB has sent a resume token of an unknown form").help(
             "use a newer release of Rowtide; servers that only imitate MongoDB are not supported",
         )
@@ -83,7 +93,8 @@ pub(crate) fn of_token(token: &[u8]) -> Result<Position> {
 }
 
 /// A token is the hex of an index key: a timestamp, the token's version, whether it is an event's,
-/// the event's place in its oplog entry, and more. See `resume_token.cpp` in MongoDB's source.
+/// the event's place in its oplog entry, whether it ends the stream, the collection's UUID, and more.
+/// See `resume_token.cpp` in MongoDB's source.
 struct Digits<'a>(&'a [u8]);
 
 impl Digits<'_> {
@@ -91,8 +102,16 @@ impl Digits<'_> {
     const ZERO: u64 = 0x29;
     const ONE_BYTE: u64 = 0x2b;
     const EVENT: u64 = 128;
+    /// Binary, of 16 bytes and the subtype 4.
+    const UUID: u64 = 0x5a_10_04;
 
-    fn position(mut self) -> Option<Position> {
+    fn collection(&mut self) -> Option<u128> {
+        self.position().and(self.bytes(1))?;
+        (self.bytes(3)? == Self::UUID).then_some(())?;
+        Some(u128::from(self.bytes(8)?) << 64 | u128::from(self.bytes(8)?))
+    }
+
+    fn position(&mut self) -> Option<Position> {
         (self.bytes(1)? == Self::TIMESTAMP).then_some(())?;
         let log = self.bytes(8)?;
         let ordinal = match [self.number()?, self.number()?, self.number()?] {

@@ -3,6 +3,8 @@
 //! Any deployment takes any time as a place to start, and complains only if its oplog has rolled
 //! over since. So we look for signs that it is another one, or one restored from a backup.
 
+use std::time::Duration;
+
 use futures_util::StreamExt;
 use mongodb::bson::{RawDocumentBuf, cstr, rawdoc};
 use rowtide_client_mongodb::{code, code_of, from_driver};
@@ -23,12 +25,13 @@ const PROGRESS: &str = "source.progress";
 /// Of these entries, the collections' facts, and the layouts of copies.
 const FORMAT: u32 = 1;
 /// The server refuses a lost position before it looks for events, which may take long.
-const PROBE_MS: i32 = 2000;
+const PROBE: Duration = Duration::from_secs(2);
 
 /// The deployment that the position is from.
 #[derive(Serialize, Deserialize)]
 pub(crate) struct Origin {
     format: u32,
+    /// As [`Deployment::members`] gave them.
     members: Vec<String>,
     /// A collection that the user may watch.
     witness: Option<TableName>,
@@ -46,10 +49,10 @@ impl Origin {
         checkpoint.get(ORIGIN)
     }
 
-    pub fn entries(deployment: &Deployment, witness: Option<TableName>) -> Entries {
+    pub fn entries(members: Vec<String>, witness: Option<TableName>) -> Entries {
         let origin = Self {
             format: FORMAT,
-            members: deployment.hello.hosts.clone(),
+            members,
             witness,
         };
         let mut entries = Entries::default();
@@ -58,12 +61,11 @@ impl Origin {
     }
 
     /// Members are replaced, and so are collections, but hardly all of both between two runs.
-    fn is_another(&self, deployment: &Deployment, catalog: &Catalog, listing: &Listing) -> bool {
-        let hosts = &deployment.hello.hosts;
+    fn is_another(&self, members: &[String], catalog: &Catalog, listing: &Listing) -> bool {
         let mut present = catalog.known.values().filter(|it| it.is_present).peekable();
         present.peek().is_some()
             && !present.any(|known| listing.values().any(|it| it.uuid == known.facts.uuid))
-            && !self.members.iter().any(|member| hosts.contains(member))
+            && !self.members.iter().any(|member| members.contains(member))
     }
 
     /// Asks the server whether its oplog reaches back to `position`.
@@ -72,6 +74,7 @@ impl Origin {
             deployment,
             self.witness.as_slice(),
             ClusterTime::before(position),
+            PROBE,
         );
         Ok(found.await? == Found::RolledOver)
     }
@@ -90,8 +93,18 @@ impl Landmark {
             deployment,
             std::slice::from_ref(&self.collection),
             self.time,
+            deployment.config.timeout,
         )
         .await?;
+        // One that is there comes at once. One that is not takes a search of the rest of the oplog.
+        if found == Found::NotInTime {
+            return Err(Error::transient(
+                "MongoDB has not found the last change that was sent in time",
+            )
+            .help(
+                "it is busy, or was restored from a backup; raise database.timeout.ms to find out",
+            ));
+        }
         Ok(matches!(found, Found::First(time) if time != Some(self.time)))
     }
 }
@@ -101,17 +114,26 @@ enum Found {
     RolledOver,
     /// The time of the first event, if there is one.
     First(Option<ClusterTime>),
+    NotInTime,
     Unknown,
 }
 
 /// What a stream of `names` begins with at `time`.
-async fn probe(deployment: &Deployment, names: &[TableName], time: ClusterTime) -> Result<Found> {
+async fn probe(
+    deployment: &Deployment,
+    names: &[TableName],
+    time: ClusterTime,
+    limit: Duration,
+) -> Result<Found> {
     let (scope, token) = (
         Scope::of(names, deployment),
         rawdoc! {"$project": {"_id": 1}},
     );
     let mut command = scope.command(Start::At(time), RawDocumentBuf::new(), [token], 1);
-    command.append(cstr!("maxTimeMS"), PROBE_MS);
+    command.append(
+        cstr!("maxTimeMS"),
+        i32::try_from(limit.as_millis()).unwrap_or(i32::MAX),
+    );
     let probing = async {
         let mut cursor = deployment.cursor(scope.database(), command, 1).await?;
         let mut next = async || cursor.next().await.transpose().map_err(from_driver);
@@ -134,8 +156,9 @@ async fn probe(deployment: &Deployment, names: &[TableName], time: ClusterTime) 
     };
     probing.await.or_else(|error| match code_of(&error) {
         Some(code::CHANGE_STREAM_HISTORY_LOST) => Ok(Found::RolledOver),
+        Some(code::TIME_LIMIT) => Ok(Found::NotInTime),
         // The collection may have been left out since, and the right to read it taken away.
-        Some(code::TIME_LIMIT | code::UNAUTHORIZED) => Ok(Found::Unknown),
+        Some(code::UNAUTHORIZED) => Ok(Found::Unknown),
         _ => Err(error),
     })
 }
@@ -156,7 +179,7 @@ pub(crate) async fn find_gap(
         && landmark.is_missing(deployment).await?
     {
         "its oplog lacks a change that was sent"
-    } else if origin.is_another(deployment, catalog, listing) {
+    } else if origin.is_another(&deployment.members().await?, catalog, listing) {
         "no member and no collection is the same"
     // A router's clock may lag behind that of another, which the last run has used.
     } else if now.passed() < resume.furthest && !deployment.hello.is_sharded() {

@@ -161,7 +161,7 @@ impl Source for MongodbSource {
         let (anew, mut entries) = (is_new.then(|| now.passed()), Entries::default());
         if demand.streams {
             let witness = check::captured(&listing, demand).into_iter().next();
-            entries.merge(Origin::entries(&deployment, witness));
+            entries.merge(Origin::entries(deployment.members().await?, witness));
             entries.merge(anew.map(resume::beginning).unwrap_or_default());
         }
         let capture = Capture::new(deployment, demand.clone(), catalog, (listing, now));

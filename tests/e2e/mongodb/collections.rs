@@ -3,7 +3,7 @@
 use rowtide_kit::bson::doc;
 use rowtide_kit::servers::Mongodb;
 use rowtide_kit::{Database, MongoDatabase, Probe, wait_until};
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use super::{Printer, assert_mirrors, assert_same, numbered, outline, own_server};
 use crate::rowtide;
@@ -59,8 +59,26 @@ fn mg5_what_happened_between_two_runs_is_mirrored_also_under_a_match() {
     db.insert("c", numbered([0]));
     db.insert("other", numbered([0]));
     let inserts = r#"[{"$match": {"operationType": "insert"}}]"#;
-    let printers = [("tables", "!spare"), ("pipeline", inserts)];
-    let printers = printers.map(|(key, value)| Printer::new(&db.url()).set(key, value));
+    // Each of these would fail on an event that has no document, or take a part of it away.
+    let size = json!({"$size": {"$objectToArray": "$fullDocument"}});
+    let demanding = json!([
+        {"$match": {"operationType": "insert"}},
+        {"$match": {"$expr": size}},
+        {"$set": {"a": {"b": size}, "c": [size]}},
+        {"$redact": {"$cond": [{"$eq": ["$$ROOT.operationType", "insert"]}, "$$KEEP", "$$PRUNE"]}},
+        {"$replaceWith": {"$cond": [size, "$$ROOT", {}]}},
+        {"$project": {"operationType": 1, "ns": 1, "documentKey": 1, "fullDocument": 1}},
+    ]);
+    let demanding = demanding.to_string();
+    let printers = [
+        ("!spare", "[]"),
+        ("", inserts),
+        ("c", &demanding),
+        ("!spare", &demanding),
+    ];
+    let printers = printers.map(|(tables, stages)| {
+        (Printer::new(&db.url()).set("tables", tables)).set("pipeline", stages)
+    });
     let mut events = printers.each_ref().map(Printer::catch_up);
     for (round, upheaval) in (1..).zip(UPHEAVALS) {
         upheaval(&db);
@@ -70,8 +88,46 @@ fn mg5_what_happened_between_two_runs_is_mirrored_also_under_a_match() {
             assert_mirrors(&db, "c", events);
         }
     }
+}
+
+#[test]
+fn mg5_a_drop_leaves_the_rows_until_another_collection_takes_the_name() {
+    let (db, target) = (MongoDatabase::create(), Database::create());
+    let run = rowtide().args(["run", &db.url(), &target.url(), "--once"]);
+    let mirrored = || {
+        run.succeed();
+        target.column("SELECT _id FROM c ORDER BY _id").join(" ")
+    };
+    db.insert("c", numbered([1]));
+    assert_eq!(mirrored(), "1");
+    db.insert("c", numbered([2]));
+    db.update("c", 2, doc! {"$set": {"v": 1}});
+    db.run(doc! {"dropDatabase": 1});
+    assert_eq!(mirrored(), "1 2");
+    db.insert("c", numbered([3]));
+    assert_eq!(mirrored(), "3");
+
+    // So does `mongorestore --drop --preserveUUID`.
+    let listed = db.run(doc! {"listCollections": 1});
+    let uuid = &listed["cursor"]["firstBatch"].as_array().unwrap()[0]["info"]["uuid"];
     db.run(doc! {"drop": "c"});
-    assert_eq!(outline(&printers[0].catch_up()), "t");
+    let create = doc! {"op": "c", "ns": db.topic("$cmd"), "ui": uuid, "o": {"create": "c"}};
+    db.admin(doc! {"applyOps": [create]});
+    db.insert("c", numbered([4]));
+    assert_eq!(mirrored(), "4");
+}
+
+#[test]
+fn mg2_an_update_is_found_in_a_collection_that_was_renamed_since() {
+    let db = MongoDatabase::create();
+    db.insert("c", numbered([1]));
+    let printer = Printer::new(&db.url()).set("tables", "c");
+    printer.catch_up();
+    db.update("c", 1, doc! {"$set": {"v": 1}});
+    rename(&db, "c", "archive");
+    let events = printer.catch_up();
+    assert_eq!(outline(&events), "u1");
+    assert_same(&db, "archive", [&events[0]["after"]["document"]]);
 }
 
 #[test]
@@ -173,6 +229,11 @@ fn mg10_a_cluster_is_captured_where_id_is_the_shard_key_and_refused_elsewhere() 
     db.delete("by_id", 2);
     events.extend(printer.catch_up());
     assert_eq!(outline(&events[200..]), "u1 c201 c202 d2");
+    assert_mirrors(&db, "by_id", &events);
+    db.update("by_id", 1, doc! {"$set": {"v": 2}});
+    db.run(doc! {"drop": "by_id"});
+    db.insert("by_id", numbered([0]));
+    events.extend(printer.catch_up());
     assert_mirrors(&db, "by_id", &events);
     assert!(
         printer

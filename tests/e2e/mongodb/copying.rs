@@ -47,12 +47,14 @@ fn mg1_each_document_is_copied_once_whatever_orders_its_collection() {
     collections
         .iter()
         .for_each(|it| db.insert(it, mixed_ids(600)));
-    let printer = Printer::new(&db.url()).set("snapshot.part.bytes", "4096");
-    let events = printer.catch_up();
-    assert_eq!(events.len(), 3 * 600);
-    collections
-        .iter()
-        .for_each(|it| assert_mirrors(&db, it, &events));
+    for stages in ["[]", r#"[{"$match": {}}]"#] {
+        let printer = Printer::new(&db.url()).set("snapshot.part.bytes", "4096");
+        let events = printer.set("pipeline", stages).catch_up();
+        assert_eq!(events.len(), 3 * 600);
+        collections
+            .iter()
+            .for_each(|it| assert_mirrors(&db, it, &events));
+    }
 }
 
 #[test]
@@ -65,7 +67,9 @@ fn a_copy_outlives_its_snapshot_and_no_document_repeats_or_goes_back() {
         (0..400).map(|id| doc! {"_id": id, "filler": "x".repeat(10_000)}),
     );
     let hang = db.admin(doc! {"configureFailPoint": HANG, "mode": "alwaysOn"});
-    let printer = Printer::new(&db.url());
+    // The copy must not go on after the key that a stage has made.
+    let negated = r#"[{"$set": {"documentKey._id": {"$subtract": [0, "$documentKey._id"]}}}]"#;
+    let printer = Printer::new(&db.url()).set("pipeline", negated);
     let running = printer.command("run").once().spawn();
     let entered = hang.get_i32("count").unwrap() + 1;
     db.admin(doc! {"waitForFailPoint": HANG, "timesEntered": entered, "maxTimeMS": 120_000});
@@ -93,9 +97,9 @@ fn a_copy_outlives_its_snapshot_and_no_document_repeats_or_goes_back() {
     let events = running.wait().expect_code(0).json_lines();
     let changed = events.iter().position(|it| it["op"] != "r").unwrap();
     assert!(changed > 0 && changed < 398, "{changed}");
-    assert_eq!(outline(&events[changed..changed + 3]), "u0 u399 d398");
+    assert_eq!(outline(&events[changed..changed + 3]), "u0 u-399 d-398");
     let copied = events.iter().filter(|it| it["op"] == "r");
-    let copied = Vec::from_iter(copied.map(|it| key(it).parse::<i32>().unwrap()));
+    let copied = Vec::from_iter(copied.map(|it| -key(it).parse::<i32>().unwrap()));
     assert_eq!(copied, Vec::from_iter((0..398).chain([399])));
     assert_mirrors(&db, "c", &events);
 }

@@ -83,6 +83,13 @@ fn logs_in_over_tls_with_the_fewest_rights_and_names_what_is_wrong() {
             .contains("stopped")
     );
 
+    let outage = doc! {"failCommands": ["saslContinue"], "errorCode": 91};
+    db.admin(doc! {"configureFailPoint": "failCommand", "mode": "alwaysOn", "data": outage});
+    let mut running = printer.command("run").spawn();
+    running.wait_for_log("MongoDB has broken off");
+    running.kill();
+    db.admin(doc! {"configureFailPoint": "failCommand", "mode": "off"});
+
     let x509 = format!(
         "authMechanism=MONGODB-X509&tlsCertificateKeyFile={}",
         issue("app")

@@ -17,7 +17,7 @@ fn stages_apply_to_copied_documents_as_to_inserts() {
     let stages = json!([
         {"$match": {"fullDocument.open": true, "ns.coll": "c", "documentKey._id": {"$lt": 9}}},
         {"$unset": "fullDocument.pin"},
-        {"$set": {"fullDocument.was": "$operationType"}},
+        {"$set": {"fullDocument.was": "$operationType", "fullDocumentBeforeChange.pin": 0}},
     ]);
     let printer = Printer::new(&db.url()).set("pipeline", &stages.to_string());
     let mut events = printer.catch_up();
@@ -30,6 +30,20 @@ fn stages_apply_to_copied_documents_as_to_inserts() {
     let wanted = [(1, "insert"), (3, "insert"), (1, "update")];
     let wanted = wanted.map(|(id, was)| json!({"_id": id, "open": true, "was": was}));
     assert_eq!(documents, json!(wanted));
+    assert!(events.iter().all(|it| it["before"].is_null()));
+}
+
+#[test]
+fn a_match_compares_alike_in_the_copy_and_the_stream_whatever_the_collation() {
+    let db = MongoDatabase::create();
+    db.run(doc! {"create": "c", "collation": {"locale": "en", "strength": 1}});
+    let pair = |ids: [i32; 2]| [0, 1].map(|n| doc! {"_id": ids[n], "in": (["eu", "EU"][n])});
+    db.insert("c", pair([1, 2]));
+    let stages = r#"[{"$match": {"fullDocument.in": "eu"}}]"#;
+    let printer = Printer::new(&db.url()).set("pipeline", stages);
+    assert_eq!(outline(&printer.catch_up()), "r1");
+    db.insert("c", pair([3, 4]));
+    assert_eq!(outline(&printer.catch_up()), "c3");
 }
 
 #[test]

@@ -58,7 +58,7 @@ fn mg3_mg9_an_idle_pipeline_outlives_the_oplog_and_a_stopped_one_says_that_it_ha
 fn a_position_is_not_taken_to_another_deployment() {
     let db = MongoDatabase::create();
     db.insert("c", numbered([1]));
-    let [has_copied, has_streamed] = [(); 2].map(|()| Printer::new(&db.url()));
+    let [has_copied, mut has_streamed] = [(); 2].map(|()| Printer::new(&db.url()));
     has_copied.catch_up();
     has_streamed.catch_up();
     db.delete("c", 1);
@@ -66,6 +66,16 @@ fn a_position_is_not_taken_to_another_deployment() {
     let server = own_server().start().unwrap();
     let namesake = MongoDatabase::named(&server.url(), db.name());
     namesake.insert("c", numbered([2]));
+
+    // A search that is cut short proves nothing.
+    let time_out =
+        |mode| namesake.admin(doc! {"configureFailPoint": "maxTimeAlwaysTimeOut", "mode": mode});
+    time_out("alwaysOn");
+    has_streamed.arguments[0] = namesake.url();
+    let mut running = has_streamed.command("run").spawn();
+    running.wait_for_log("has not found the last change");
+    running.kill();
+    time_out("off");
 
     for (mut printer, sign) in [
         (has_copied, "no member and no collection is the same"),

@@ -70,9 +70,11 @@ fn mg2_a_pipeline_makes_no_document_out_of_one_that_has_gone() {
 fn mg2_an_expired_post_image_stops_it_until_look_ups_are_allowed() {
     let db = MongoDatabase::create();
     db.create_with_images("c");
+    db.create_with_images("dropped");
     db.insert("c", numbered(1..=2));
     let printers = ["[]", ANY_PIPELINE].map(|it| Printer::new(&db.url()).set("pipeline", it));
     printers.iter().for_each(|printer| drop(printer.catch_up()));
+    db.run(doc! {"drop": "dropped"});
     churn(&db, "c");
     let listed = db.run(doc! {"listCollections": 1});
     let uuid = &listed["cursor"]["firstBatch"].as_array().unwrap()[0]["info"]["uuid"];

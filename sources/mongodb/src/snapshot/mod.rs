@@ -137,14 +137,10 @@ impl Reader {
             time.into(),
             Bson::from(DateTime::from_millis(self.taken_ms)),
         );
-        let pipeline = self
-            .deployment
-            .config
-            .pipeline
-            .for_copy(&name.db, &name.table, when);
+        let pipeline = &self.deployment.config.pipeline;
         let stages = split::range(&plan.layout, part, sent.as_deref())?
             .into_iter()
-            .chain(pipeline);
+            .chain(pipeline.for_copy(&name.db, &name.table, when));
         let batch = split::batch(&plan.layout);
         // A later state is then followed by the changes that led to it, so the sink ends up right.
         let has_versions = !split::is_capped(&plan.layout)
@@ -159,6 +155,7 @@ impl Reader {
                 false => rawdoc! {"level": "majority", "afterClusterTime": time},
             },
         };
+        let command = pipeline.collate(command);
         let mut cursor = self.deployment.cursor(&name.db, command, batch).await?;
         while let Some(batch) = cursor.next().await {
             let last = self.send(plan, &batch.map_err(from_driver)?, out).await?;
@@ -179,12 +176,13 @@ impl Reader {
         let (details, seen_ms) = (details(self.time), now_ms());
         for document in documents(batch)? {
             let mut document = document?;
-            let id = if are_events {
+            let (id, place) = if are_events {
                 let change = Change::read(document)?;
                 document = change.document.ok_or_else(|| lacks("fullDocument"))?;
-                change.id()?.0
+                // A stage may rewrite the key, but not the event's own `_id`.
+                (change.id()?.0, change.token)
             } else {
-                id_of(document)?
+                (id_of(document)?, document)
             };
             let event = Event {
                 op: Op::Read,
@@ -199,8 +197,11 @@ impl Reader {
             arena.reset();
             let record = plan.envelope.record(&event, &arena);
             out.send(&record).await?;
-            last = Some(id);
+            last = Some(place);
         }
-        Ok(last.map(|id| bson::document(|out| id.append_to(out))))
+        let last = last.map(|place| id_of(place).map_err(|_| lacks("_id")));
+        Ok(last
+            .transpose()?
+            .map(|id| bson::document(|out| id.append_to(out))))
     }
 }

@@ -42,7 +42,11 @@ pub(super) async fn split(deployment: &Deployment, name: &TableName) -> Result<L
     let samples = (parts * SAMPLES_PER_PART).min(count / DOCUMENTS_PER_SAMPLE);
     let mut bounds = Vec::new();
     if parts > 1 && samples > 0 {
-        bounds = sample(deployment, name, samples, samples.div_ceil(parts)).await?;
+        let sampling = sample(deployment, name, samples, samples.div_ceil(parts));
+        bounds = sampling.await.map_err(|error| match code_of(&error) {
+            Some(code::SAMPLE_FAILED) => Error::look_again(error.message()),
+            _ => error,
+        })?;
     }
     while bounds.iter().map(String::len).sum::<usize>() > MOST_BOUND_BYTES {
         bounds = bounds.into_iter().skip(1).step_by(2).collect();
@@ -90,15 +94,11 @@ async fn sample(
         "pipeline": [{"$sample": {"size": samples as i64}}, {"$project": {"_id": 1}}, {"$sort": {"_id": 1}}],
         "cursor": {},
     };
+    let command = deployment.config.pipeline.collate(command);
     let mut cursor = deployment.cursor(&name.db, command, samples as u32).await?;
     let (mut bounds, mut seen) = (Vec::new(), 0u64);
     while let Some(batch) = cursor.next().await {
-        let batch = batch.map_err(|error| match from_driver(error) {
-            error if code_of(&error) == Some(code::SAMPLE_FAILED) => {
-                Error::look_again(error.message())
-            }
-            error => error,
-        })?;
+        let batch = batch.map_err(from_driver)?;
         for id in documents(&batch)? {
             if seen > 0 && seen.is_multiple_of(step) {
                 bounds.push(hex::encode(id?));

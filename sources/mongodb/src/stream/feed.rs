@@ -49,8 +49,7 @@ impl Feed {
             "fullDocumentBeforeChange": config.pre_images.as_str(),
         };
         let stages = (scope.only(names).filter(|_| needs_filter).into_iter())
-            .chain(config.pipeline.for_changes())
-            .chain([rawdoc! {"$changeStreamSplitLargeEvent": {}}]);
+            .chain(config.pipeline.for_changes());
         let request = Request {
             deployment: deployment.clone(),
             stages: stages.collect(),

@@ -2,17 +2,19 @@
 //!
 //! Invariant: a document is read as of its update or later, and never from a write that can be
 //! rolled back. If it has changed again, a later event follows; so the sink ends up right.
+//! It is read from the collection that the update was made in, which may have been renamed since.
 
 use futures_util::StreamExt;
-use mongodb::bson::{RawArrayBuf, RawDocument, Timestamp, rawdoc};
-use rowtide_client_mongodb::from_driver;
-use rowtide_model::{Context, Result, TableName};
+use mongodb::bson::{Binary, RawArrayBuf, RawDocument, Timestamp, Uuid, cstr, rawdoc};
+use rowtide_client_mongodb::{code, code_of, from_driver};
+use rowtide_model::{Context, Error, Result, TableName};
 use rustc_hash::FxHashMap;
 
 use super::Item;
 use crate::change::{id_of, key_text};
 use crate::deployment::{Deployment, cursor_of, documents, unreadable};
-use crate::position::ClusterTime;
+use crate::listing::list;
+use crate::position::{ClusterTime, collection_of};
 
 const MOST_KEYS: usize = 1000;
 /// Bounds the keys of a query, and what is kept of earlier answers. An answer has up to 16 MB.
@@ -22,8 +24,8 @@ const MOST_BYTES: usize = 8 << 20;
 type Documents = FxHashMap<Box<str>, Option<Box<[u8]>>>;
 
 pub(super) struct Lookup {
-    /// For each target.
-    found: FxHashMap<usize, Documents>,
+    /// By the UUID of their collection.
+    found: FxHashMap<u128, Documents>,
     bytes: usize,
     /// How many keys to ask for. It shrinks when their documents do not fit an answer.
     keys: usize,
@@ -48,27 +50,30 @@ impl Lookup {
     pub async fn document(
         &mut self,
         deployment: &Deployment,
-        (target, name): (usize, &TableName),
+        name: &TableName,
         key: &str,
         items: &[Item<'_>],
     ) -> Result<Option<&[u8]>> {
-        while !(self.found.get(&target)).is_some_and(|found| found.contains_key(key)) {
+        let uuid = collection_of(items[0].change.token)?;
+        while !(self.found.get(&uuid)).is_some_and(|found| found.contains_key(key)) {
             if self.bytes > MOST_BYTES {
                 self.forget();
             }
-            let fetching = self.fetch(deployment, (target, name), items).await;
+            let fetching = self.fetch(deployment, (uuid, name), items).await;
             fetching.during(|| format!("cannot look up a document of {name}"))?;
         }
-        Ok(self.found[&target][key].as_deref())
+        Ok(self.found[&uuid][key].as_deref())
     }
 
     async fn fetch(
         &mut self,
         deployment: &Deployment,
-        (target, name): (usize, &TableName),
+        (uuid, name): (u128, &TableName),
         items: &[Item<'_>],
     ) -> Result<()> {
-        let is_wanted = |item: &&Item| item.target == Some(target) && item.lacks_document();
+        let is_wanted = |item: &&Item| {
+            item.lacks_document() && collection_of(item.change.token).ok() == Some(uuid)
+        };
         let (mut ids, mut asked, mut buffer) = (RawArrayBuf::new(), Vec::new(), Vec::new());
         for item in items.iter().filter(is_wanted).take(self.keys) {
             asked.push(Box::from(key_text(item.change.id()?.0, &mut buffer)?));
@@ -82,17 +87,37 @@ impl Lookup {
         let latest = Timestamp::from(ClusterTime::of(latest.unwrap_or_default()));
         // With room for one more, the server sees the end, and closes the cursor.
         let room = asked.len() as u32 + 1;
-        let command = rawdoc! {
-            "find": &*name.table,
-            "filter": {"_id": {"$in": ids}},
-            "batchSize": i64::from(room),
-            "readConcern": {"level": "majority", "afterClusterTime": latest},
+        let find = async |name: &TableName, uuid: Option<u128>| {
+            let mut command = rawdoc! {
+                "find": &*name.table,
+                "filter": {"_id": {"$in": ids.clone()}},
+                "batchSize": i64::from(room),
+                "readConcern": {"level": "majority", "afterClusterTime": latest},
+            };
+            if let Some(uuid) = uuid {
+                let uuid = Binary::from(Uuid::from_bytes(uuid.to_be_bytes()));
+                command.append(cstr!("collectionUUID"), uuid);
+            }
+            deployment.cursor(&name.db, command, room).await
         };
-        let mut cursor = deployment.cursor(&name.db, command, room).await?;
+        let has_moved = |error: &Error| code_of(error) == Some(code::COLLECTION_UUID_MISMATCH);
+        let mut found = find(name, Some(uuid)).await;
+        if found.as_ref().is_err_and(has_moved) {
+            let (listing, text) = (list(deployment).await?, hex::encode(uuid.to_be_bytes()));
+            found = match listing.iter().find(|(_, it)| it.uuid == text) {
+                Some((renamed, _)) => find(renamed, Some(uuid)).await,
+                // Resharding keeps the documents, under another UUID.
+                None => find(name, None).await,
+            };
+        }
+        let mut cursor = found.map_err(|error| match has_moved(&error) {
+            true => Error::look_again(format!("{name} has been renamed once more")),
+            false => error,
+        })?;
         let batch = cursor.next().await.ok_or_else(|| unreadable(()))?;
         let (batch, found) = (
             batch.map_err(from_driver)?,
-            self.found.entry(target).or_default(),
+            self.found.entry(uuid).or_default(),
         );
         let mut count = 0;
         for document in documents(&batch)? {

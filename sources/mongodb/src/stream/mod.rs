@@ -70,13 +70,15 @@ impl<'c> Stream<'c> {
         let (targets, config) = (Targets::new(&lock(&capture.catalog), out), capture.config());
         let has_images = |target: &Target| {
             let since = target.known.facts.images_since;
-            !target.known.is_present || since.is_some_and(|it| it.passed() <= target.window.after)
+            !target.known.is_present || since.is_some_and(|it| it.passed() <= from)
         };
         // A pipeline must see the document, so then the server has to find it, in one way for all.
         let fill = match config.full_document {
             FullDocument::Required => Fill::Required,
             _ if config.pipeline.is_empty() => Fill::IfKept,
-            FullDocument::Auto if targets.all.iter().all(has_images) => Fill::Required,
+            FullDocument::Auto if !targets.all.is_empty() && targets.all.iter().all(has_images) => {
+                Fill::Required
+            }
             _ => Fill::LookedUp,
         };
         Self {
@@ -143,10 +145,14 @@ impl<'c> Stream<'c> {
             Some(code::CHANGE_STREAM_HISTORY_LOST) => Err(resume::rolled_over(self.reached)),
             Some(code::NO_MATCHING_DOCUMENT) => {
                 let listing = list(deployment).await?;
-                let has_kept = |it: &Target| it.known.facts.has_kept_images(listing.get(it.name()));
+                // Only the server's message tells whose image it is.
+                let has_given_up = |it: &Target| {
+                    (error.message()).contains(&format!("coll: \"{}\"", it.name().table))
+                        && !it.known.facts.has_kept_images(listing.get(it.name()))
+                };
                 let is_ours =
                     self.fill == Fill::Required && config.full_document == FullDocument::Auto;
-                if !is_ours || self.targets.all.iter().all(has_kept) {
+                if !is_ours || !self.targets.all.iter().any(has_given_up) {
                     return Err(image_is_gone("a change"));
                 }
                 self.fill = Fill::LookedUp;
@@ -238,12 +244,13 @@ impl<'c> Stream<'c> {
             let position = of_token(change.token)?;
             let target = match change.operation {
                 _ if position <= self.from => continue,
-                b"insert" | b"update" | b"replace" | b"delete" | b"drop" => {
+                b"rename" if !change.to.is_empty() => self.targets.find(change.to)?,
+                // Under a projection, a rename's `ns` is the new name.
+                b"insert" | b"update" | b"replace" | b"delete" | b"drop" | b"rename" => {
                     self.targets.find(change.namespace)?
                 }
-                b"rename" if !change.to.is_empty() => self.targets.find(change.to)?,
                 // Each collection of a dropped database has had its own event.
-                b"rename" | b"dropDatabase" | b"invalidate" => None,
+                b"dropDatabase" | b"invalidate" => None,
                 _ => return Err(lacks("operationType")),
             };
             items.push(Item {

@@ -8,7 +8,7 @@ use super::{Fill, Item, Stream, image_is_gone};
 use crate::capture::Capture;
 use crate::catalog::details;
 use crate::change::key_text;
-use crate::config::FullDocument;
+use crate::config::{FullDocument, PreImages};
 use crate::listing::{Kind, list};
 use crate::pipeline::lacks;
 use crate::position::ClusterTime;
@@ -27,40 +27,36 @@ impl Stream<'_> {
         let op = match change.operation {
             b"insert" => Op::Create,
             b"delete" => Op::Delete,
-            b"drop" => Op::Truncate,
-            b"rename" => return self.renamed_to(place, time, out).await,
+            b"drop" | b"rename" => return self.notice_return(place, time, out).await,
             _ => Op::Update,
         };
         if item.lacks_document() {
             self.allow_lookup(place, time).await?;
         }
         let target = &self.targets.all[place];
-        let (mut before, mut after) = (None, None);
-        if op != Op::Truncate {
-            let (id, is_whole_key) = change.id()?;
-            if !is_whole_key {
-                return Err(scattered(target.name(), self.capture));
-            }
-            let key = key_text(id, &mut self.key)?;
-            if op == Op::Delete || change.before.is_some() {
-                before = Some(row::values(key, change.before));
-            }
-            let document = match change.document {
-                _ if op == Op::Delete => None,
-                Some(document) => Some(document),
-                None if item.lacks_document() => {
-                    let (deployment, target) = (&self.capture.deployment, (place, target.name()));
-                    let Some(found) = self.lookup.document(deployment, target, key, items).await?
-                    else {
-                        out.superseded(target.1);
-                        return Ok(());
-                    };
-                    Some(found)
-                }
-                None => return Err(lacks("fullDocument")),
-            };
-            after = document.map(|document| row::values(key, Some(document)));
+        let (id, is_whole_key) = change.id()?;
+        if !is_whole_key {
+            return Err(scattered(target.name(), self.capture));
         }
+        let key = key_text(id, &mut self.key)?;
+        // A stage that sets a field of the pre-image would make one up.
+        let earlier =
+            (change.before).filter(|_| self.capture.config().pre_images != PreImages::Off);
+        let before = (op == Op::Delete || earlier.is_some()).then(|| row::values(key, earlier));
+        let document = match change.document {
+            _ if op == Op::Delete => None,
+            Some(document) => Some(document),
+            None if item.lacks_document() => {
+                let (deployment, name) = (&self.capture.deployment, target.name());
+                let Some(found) = self.lookup.document(deployment, name, key, items).await? else {
+                    out.superseded(name);
+                    return Ok(());
+                };
+                Some(found)
+            }
+            None => return Err(lacks("fullDocument")),
+        };
+        let after = document.map(|document| row::values(key, Some(document)));
         let event = Event {
             op,
             before: before.as_ref().map(|row| &row[..]),
@@ -101,23 +97,27 @@ impl Stream<'_> {
         Ok(())
     }
 
-    /// A survey notices another collection under the name, but not the same one that was away.
-    async fn renamed_to(
+    /// A drop or a rename sends nothing. A survey notices another collection under the name, but not
+    /// the same one that was away, or was restored with its UUID.
+    async fn notice_return(
         &mut self,
         place: usize,
         time: ClusterTime,
         out: &mut dyn Outbox,
     ) -> Result<()> {
         let name = self.targets.all[place].name();
-        let listing = list(&self.capture.deployment).await?;
         let known = lock(&self.capture.catalog).known.get(name).cloned();
-        let is_back = known.zip(listing.get(name)).is_some_and(|(known, now)| {
-            known.is_present && known.facts.seen < time && known.facts.uuid == now.uuid
-        });
-        if is_back {
+        let Some(known) = known.filter(|it| it.is_present && it.facts.seen < time) else {
+            return Ok(());
+        };
+        let listing = list(&self.capture.deployment).await?;
+        if listing
+            .get(name)
+            .is_some_and(|now| now.uuid == known.facts.uuid)
+        {
             let stale = Stale {
                 extra_rows: true,
-                reason: "it has had another name for a while".to_owned(),
+                reason: "it was gone from its name for a while".to_owned(),
                 ..Stale::default()
             };
             out.distrust(name, stale);
