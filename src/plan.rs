@@ -112,7 +112,7 @@ impl Plan {
 
     /// As [`Plan::named`], and it polls or reads the log as the pipeline's last run did. That spares
     /// the commands about a pipeline its `mode`, and keeps them from overlooking a slot.
-    pub async fn as_last_run(self) -> Result<Self> {
+    pub async fn like_last_run(self) -> Result<Self> {
         let plan = self.named().await?;
         if connectors::poller(&plan.draft.source).is_none() {
             return Ok(plan);

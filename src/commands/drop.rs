@@ -10,7 +10,7 @@ pub async fn drop(plan: Plan) -> Result<()> {
     if plan.draft.is_anonymous() {
         return list_choices(&plan).await;
     }
-    let spec = plan.as_last_run().await?.spec;
+    let spec = plan.like_last_run().await?.spec;
     let (remote, name) = (Remote::new(&spec), &spec.name);
     if super::is_running(&remote, 3).await? {
         return Err(Error::stop(format!("pipeline `{name}` is running")).help("stop it first"));

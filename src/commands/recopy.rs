@@ -38,7 +38,7 @@ async fn one(
             .help("add its SINK, or its --name if it prints"));
     }
     let requesting = async {
-        let plan = plan.as_last_run().await?;
+        let plan = plan.like_last_run().await?;
         let remote = Remote::new(&plan.spec);
         let running = is_running(&remote, 3).await?;
         let request = remote.request_recopy(tables, accept_schema).await?;

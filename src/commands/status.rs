@@ -40,7 +40,7 @@ async fn gather(plan: Plan) -> Result<Vec<Report>> {
         let report = |hold: Hold| Report::new(hold.pipeline.clone(), Some(hold), None, true);
         return Ok(holds.map(report).collect());
     }
-    let spec = plan.as_last_run().await?.spec;
+    let spec = plan.like_last_run().await?.spec;
     let remote = Remote::new(&spec);
     let (hold, stored) = tokio::try_join!(remote.hold(), remote.stored())?;
     let mode = stored

@@ -60,7 +60,7 @@ pub async fn snapshot<S: Session>(
     poller: &Arc<Poller<S>>,
     asked: &[(TableName, Option<Layout>)],
 ) -> Result<Snapshot> {
-    let (mut session, taken_ms) = (poller.connect().await?, now_ms());
+    let (mut session, taken_ms) = (poller.sessions.take().await?, now_ms());
     let known = lock(&poller.tables).clone();
     let present = asked
         .iter()
@@ -110,12 +110,13 @@ pub async fn snapshot<S: Session>(
         taken_ms,
         subjects,
     };
-    Ok(Snapshot {
+    let snapshot = Snapshot {
         position,
         taken_ms,
         plans,
         view: Arc::new(Readers(Arc::new(copying))),
-    })
+    };
+    poller.sessions.keep(session, snapshot)
 }
 
 impl<S: Session> Copying<S> {
@@ -150,7 +151,7 @@ struct Readers<S: Session>(Arc<Copying<S>>);
 #[async_trait]
 impl<S: Session> View for Readers<S> {
     async fn reader(&self) -> Result<Box<dyn PartReader>> {
-        let (copying, session) = (self.0.clone(), self.0.poller.connect().await?);
+        let (copying, session) = (self.0.clone(), self.0.poller.sessions.take().await?);
         Ok(Box::new(Reader { copying, session }))
     }
 

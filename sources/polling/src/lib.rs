@@ -31,6 +31,7 @@ mod postgres;
 mod progress;
 mod ranges;
 mod selection;
+mod sessions;
 mod source;
 #[cfg(feature = "sqlite")]
 mod sqlite;

@@ -17,11 +17,12 @@ use crate::cursor::{Cursor, Mark};
 use crate::database::{Cell, Session};
 use crate::inspection::Inspection;
 use crate::progress::{Progress, entry_of};
+use crate::sessions::Sessions;
 use crate::table::Polled;
 use crate::waiting::Waiting;
 
 pub struct Poller<S: Session> {
-    pub address: Arc<S::Address>,
+    pub sessions: Arc<Sessions<S>>,
     pub config: Arc<Config>,
     pub mode: Mode,
     pub demand: Demand,
@@ -44,10 +45,6 @@ pub struct Poller<S: Session> {
 }
 
 impl<S: Session> Poller<S> {
-    pub async fn connect(&self) -> Result<S> {
-        (self.config.in_time(S::connect(&self.address, &self.config))).await
-    }
-
     pub async fn announce(&self, session: &mut S) -> Result<()> {
         match self.demand.temporary {
             true => Ok(()),
@@ -92,7 +89,7 @@ impl<S: Session> Poller<S> {
     /// A read may have failed only because one of the tables was altered since the last survey.
     pub async fn explain(&self, tables: &[Arc<Polled<S>>], error: Error) -> Error {
         let altered = async {
-            let mut session = self.connect().await?;
+            let mut session = self.sessions.take().await?;
             let now = Inspection::new(&mut session, &self.config, self.mode, &self.demand).await?;
             let mut known = tables.iter().map(|table| &table.described.table);
             Ok(known.find(|known| now.usable.iter().all(|it| it.described.table != **known)))

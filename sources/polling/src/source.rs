@@ -21,6 +21,7 @@ use crate::database::Session;
 use crate::inspection::Inspection;
 use crate::poller::Poller;
 use crate::progress::{self, entry_of};
+use crate::sessions::Sessions;
 use crate::time::SECOND;
 use crate::{copy, stream, waiting};
 
@@ -36,7 +37,7 @@ struct Origin {
 }
 
 pub struct PollingSource<S: Session> {
-    address: Arc<S::Address>,
+    sessions: Arc<Sessions<S>>,
     config: Arc<Config>,
     /// Whether `snapshot.mode` leaves out the rows of the first start.
     skips_copy: bool,
@@ -45,15 +46,12 @@ pub struct PollingSource<S: Session> {
 impl<S: Session> PollingSource<S> {
     pub fn shared(address: S::Address, config: Config, reader: &mut Reader<'_>) -> Arc<dyn Source> {
         let snapshot = String::read(reader, "snapshot.mode", "");
+        let config = Arc::new(config);
         Arc::new(Self {
-            address: Arc::new(address),
-            config: Arc::new(config),
+            sessions: Arc::new(Sessions::new(address, config.clone())),
+            config,
             skips_copy: snapshot.trim().eq_ignore_ascii_case("no_data"),
         })
-    }
-
-    async fn connect(&self) -> Result<S> {
-        (self.config.in_time(S::connect(&self.address, &self.config))).await
     }
 
     /// Only `run` and `check` need it.
@@ -102,7 +100,7 @@ impl<S: Session> PollingSource<S> {
         let stored =
             stored.map(|(rest, progress)| (format!("{}{rest}", progress::PREFIX), progress));
         Ok(Poller {
-            address: self.address.clone(),
+            sessions: self.sessions.clone(),
             config: self.config.clone(),
             mode: self.mode()?,
             demand: demand.clone(),
@@ -122,11 +120,15 @@ impl<S: Session> PollingSource<S> {
 #[async_trait]
 impl<S: Session> Source for PollingSource<S> {
     async fn identify(&self) -> Result<Identity> {
-        (self.config.in_time(self.connect().await?.identity())).await
+        let mut session = self.sessions.take().await?;
+        let identity = self.config.in_time(session.identity()).await?;
+        self.sessions.keep(session, identity)
     }
 
     async fn location(&self) -> Result<String> {
-        (self.config.in_time(self.connect().await?.location())).await
+        let mut session = self.sessions.take().await?;
+        let location = self.config.in_time(session.location()).await?;
+        self.sessions.keep(session, location)
     }
 
     fn has_holds(&self) -> bool {
@@ -136,7 +138,7 @@ impl<S: Session> Source for PollingSource<S> {
     /// A quick check leaves the tables to `open`, which knows whether this is the first start.
     async fn check(&self, demand: &Demand) -> Result<Vec<Finding>> {
         let (mode, config) = (self.mode()?, &self.config);
-        let (mut session, mut findings) = (self.connect().await?, Vec::new());
+        let (mut session, mut findings) = (self.sessions.take().await?, Vec::new());
         if config.zone.is_some() {
             let zone = config.in_time(session.wall_clock([SECOND; 3])).await;
             findings.extend(crate::database::unless_outage(zone)?.err().map(|error| {
@@ -153,7 +155,7 @@ impl<S: Session> Source for PollingSource<S> {
             let inspection = Inspection::new(&mut session, config, mode, demand).await?;
             findings.extend(inspection.findings(config, demand));
         }
-        Ok(findings)
+        self.sessions.keep(session, findings)
     }
 
     async fn holds(&self) -> Result<Vec<Hold>> {
@@ -164,8 +166,8 @@ impl<S: Session> Source for PollingSource<S> {
         if checkpoint.0.is_empty() {
             return Ok(None);
         }
-        let mut session = self.connect().await?;
-        Ok(Some(Hold {
+        let mut session = self.sessions.take().await?;
+        let hold = Hold {
             pipeline: pipeline.to_owned(),
             description: "nothing in the database, which it polls".to_owned(),
             running: self.config.in_time(session.is_announced(pipeline)).await?,
@@ -173,7 +175,8 @@ impl<S: Session> Source for PollingSource<S> {
             behind_bytes: None,
             held_bytes: 0,
             lost: false,
-        }))
+        };
+        self.sessions.keep(session, Some(hold))
     }
 
     async fn release(&self, _pipeline: &str) -> Result<Vec<String>> {
@@ -181,7 +184,7 @@ impl<S: Session> Source for PollingSource<S> {
     }
 
     async fn open(&self, demand: &Demand, resume: Resume<'_>) -> Result<Opened> {
-        let (mut session, mut entries) = (self.connect().await?, Entries::default());
+        let (mut session, mut entries) = (self.sessions.take().await?, Entries::default());
         let opening = async {
             let origin = self.origin(&mut session, &resume).await?;
             entries.set(ORIGIN, &origin);

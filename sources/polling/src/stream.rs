@@ -41,7 +41,7 @@ pub async fn run<S: Session>(
         reached: Position::at(from.log),
     };
     let polling = async {
-        let mut session = outlet.meanwhile(poller.connect()).await?;
+        let mut session = outlet.meanwhile(poller.sessions.take()).await?;
         let mut wanted = poller.wanted.subscribe();
         loop {
             let position = poller.draw();

@@ -45,7 +45,7 @@ fn mysql_server(flavor: Flavor) -> String {
 }
 
 enum Inner {
-    Postgres(Database),
+    Postgres(Box<Database>),
     Mysql(MysqlDatabase),
     Sqlite(SqliteFile),
 }
@@ -74,7 +74,7 @@ impl Db {
                      ALTER DEFAULT PRIVILEGES FOR ROLE {owner} GRANT SELECT ON TABLES TO r{owner};
                      ALTER DEFAULT PRIVILEGES FOR ROLE {owner} GRANT USAGE ON SCHEMAS TO r{owner}"
                 ));
-                Inner::Postgres(db)
+                Inner::Postgres(db.into())
             }
             Engine::Mysql => mysql(Flavor::Mysql9),
             Engine::Mariadb => mysql(Flavor::Mariadb),

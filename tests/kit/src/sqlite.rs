@@ -24,7 +24,7 @@ impl SqliteFile {
     }
 
     pub fn path(&self) -> PathBuf {
-        self.0.join(&format!("{}.db", self.1))
+        self.0.join(format!("{}.db", self.1))
     }
 
     pub fn url(&self) -> String {
