@@ -121,9 +121,10 @@ settings! {
     }
 }
 
-/// Whether a setting decides which rows are sent, or what they look like.
+/// Whether a setting is polling's alone, and decides which rows are sent or what they look like.
 pub fn shapes_output(key: &str) -> bool {
-    const OTHERS: [&str; 8] = [
+    const OTHERS: [&str; 9] = [
+        "column.map.*",
         "poll.interval.ms",
         "batch.max.rows",
         "timestamp.delay.interval.ms",

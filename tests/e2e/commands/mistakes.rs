@@ -79,12 +79,12 @@ fn a_malformed_url_is_a_usage_error() {
     assert_snapshot!(source("app:MARKER@localhost/shop"), @r"
     exit 2
     error: the source is not a URL
-    help: a source starts with postgres:// or postgresql:// or kafka://
+    help: a source starts with postgres:// or postgresql:// or mysql:// or mariadb:// or sqlite: or mongodb:// or mongodb+srv:// or kafka:// or file:
     ");
     assert_snapshot!(source("postgress://app:MARKER@localhost/shop"), @r"
     exit 2
     error: there is no source for postgress://
-    help: a source starts with postgres:// or postgresql:// or kafka://
+    help: a source starts with postgres:// or postgresql:// or mysql:// or mariadb:// or sqlite: or mongodb:// or mongodb+srv:// or kafka:// or file:
     ");
     assert_snapshot!(source("postgres://app:MARKER@localhost:99999/shop"), @r"
     exit 2

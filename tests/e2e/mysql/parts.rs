@@ -21,7 +21,7 @@ fn print(url: &str) -> Rowtide {
     rowtide()
         .args(["run", url, "--once"])
         .set("snapshot.part.bytes", 9_000)
-        .env("ROWTIDE_LOG", "info,rowtide_source_mysql::copy=debug")
+        .env("ROWTIDE_LOG", "info,rowtide_mysql_copy=debug")
 }
 
 fn parts(exit: &Exit, db: &MysqlDatabase, table: &str) -> u32 {
