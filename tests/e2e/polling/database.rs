@@ -16,6 +16,8 @@ pub enum Engine {
 
 impl Engine {
     pub const ALL: &[Self] = &[Self::Postgres, Self::Mysql, Self::Mariadb, Self::Sqlite];
+    /// For tests in which MariaDB does not differ from MySQL.
+    pub const KINDS: &[Self] = &[Self::Postgres, Self::Mysql, Self::Sqlite];
     pub const SERVERS: &[Self] = &[Self::Postgres, Self::Mysql, Self::Mariadb];
     pub const MYSQLS: &[Self] = &[Self::Mysql, Self::Mariadb];
 }
@@ -43,7 +45,7 @@ fn mysql_server(flavor: Flavor) -> String {
 }
 
 enum Inner {
-    Postgres(Database),
+    Postgres(Box<Database>),
     Mysql(MysqlDatabase),
     Sqlite(SqliteFile),
 }
@@ -72,7 +74,7 @@ impl Db {
                      ALTER DEFAULT PRIVILEGES FOR ROLE {owner} GRANT SELECT ON TABLES TO r{owner};
                      ALTER DEFAULT PRIVILEGES FOR ROLE {owner} GRANT USAGE ON SCHEMAS TO r{owner}"
                 ));
-                Inner::Postgres(db)
+                Inner::Postgres(db.into())
             }
             Engine::Mysql => mysql(Flavor::Mysql9),
             Engine::Mariadb => mysql(Flavor::Mariadb),
