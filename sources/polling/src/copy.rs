@@ -130,7 +130,11 @@ impl<S: Session> Copying<S> {
         let (Some(cursor), Some(_)) = (&table.cursor, start) else {
             return Ok(since.clone());
         };
-        let progress = self.poller.progress_of(&table.described.table.name, cursor);
+        let name = &table.described.table.name;
+        let progress = self.poller.progress_of(name, cursor);
+        if progress.is_none() && !lock(&self.poller.tables).contains_key(name) {
+            return Err(Error::look_again(format!("{name} was dropped")));
+        }
         let progress = progress.ok_or_else(|| {
             Error::stop("its cursor has changed in the middle of the copy")
                 .help("`rowtide recopy` starts the copy over")

@@ -15,6 +15,8 @@ pub type Mark = Vec<Cell>;
 pub struct Cursor {
     /// The time or the number, and then what tells rows apart that share it.
     pub terms: Vec<Term>,
+    /// The places of the columns in the first term.
+    pub columns: Vec<usize>,
     /// How many of the terms the mode names.
     pub named: usize,
     pub is_time: bool,
@@ -131,6 +133,7 @@ impl Cursor {
         let numbering = numberings.find(|it| mode == Mode::Incrementing && first == [it.column]);
         Ok(Some(Self {
             terms: std::iter::once(leading).chain(rest).collect(),
+            columns: first.clone(),
             named: 1 + usize::from(second.is_some()),
             is_time: mode != Mode::Incrementing,
             may_be_null: first.iter().all(|place| column(place).schema.optional),

@@ -76,6 +76,8 @@ pub struct Described<R> {
     pub from: String,
     /// Differs for another table of this name. Empty where the database does not tell.
     pub id: String,
+    /// Where `id` cannot tell, this changes when the table may have been emptied or replaced.
+    pub stamp: String,
     /// One for each column. Where the database has none, it follows from the name.
     pub column_ids: Vec<u32>,
     pub numberings: Vec<Numbering>,

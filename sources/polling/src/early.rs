@@ -24,7 +24,8 @@ const MOST_ROWS: usize = 1000;
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Early {
     digests: HashSet<u64>,
-    /// What a digest is of. A hidden value could be guessed from it, and a new column must not change it.
+    /// What a digest is of. A hidden value could be guessed from it, and a new column must not change
+    /// it. The time always counts, or a row that returns to its earlier values would be left out.
     columns: Vec<usize>,
     /// No row among them is later.
     until: Option<i64>,
@@ -75,7 +76,9 @@ pub async fn send<S: Session>(
     );
     let mut met = Early {
         digests: HashSet::new(),
-        columns: all.filter(|place| !hidden.contains(place)).collect(),
+        columns: all
+            .filter(|place| !hidden.contains(place) || cursor.columns.contains(place))
+            .collect(),
         until: Some(until),
     };
     let mut sieve = Sieve::new(&progress.early, out);

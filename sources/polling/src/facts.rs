@@ -11,6 +11,7 @@ use crate::inspection::Candidate;
 pub struct Facts {
     server: String,
     id: String,
+    stamp: String,
     /// Holds the text of a query.
     from: String,
     numbering: String,
@@ -58,6 +59,7 @@ impl Facts {
         Self {
             server: server.to_owned(),
             id: described.id.clone(),
+            stamp: described.stamp.clone(),
             from: described.from.clone(),
             numbering: numbering.map(|it| it.stamp.clone()).unwrap_or_default(),
             columns: columns.collect(),
@@ -116,6 +118,8 @@ impl Facts {
             (true, "its key has changed")
         } else if self.numbering != earlier.numbering {
             (false, "its numbering may have started over")
+        } else if self.stamp != earlier.stamp {
+            (false, "it may have been emptied or replaced")
         } else if !self.columns.iter().all(is_known) {
             (false, "a column is new or altered")
         } else {

@@ -27,6 +27,8 @@ const ZONES: i64 = 27 * HOUR;
 /// A statement reads the clock a moment before it shows as active.
 const SHORTEST_TICK: i64 = 20_000;
 
+const ONE_FORM: &str = "write all times in one form, and convert the rows that have another";
+
 /// Taken from the value, since an application may write whole seconds into any column.
 fn tick(moment: Moment) -> i64 {
     let divides = |tick: &i64| moment.micros % tick == 0;
@@ -89,7 +91,7 @@ impl<'a, S: Session> Horizon<'a, S> {
             let key = (name.clone(), cursor.signature());
             let (mark, at) = lock(&poller.sighted).entry(key).or_insert(sighted).clone();
             if let Some(number) = mark.first() {
-                whole(cursor, number)?;
+                whole::<S>(cursor, number)?;
                 self.not_before = self.not_before.max(Some(at + poller.config.delay));
             }
             progress.mark = mark;
@@ -97,6 +99,14 @@ impl<'a, S: Session> Horizon<'a, S> {
             self.doubt(table, cursor, &mut progress.clone()).await?;
         }
         self.count_strays(table, cursor, &mut progress).await?;
+        // A count would not show that such a row has changed.
+        if progress.strays.unlike > 0 {
+            let problem = format!(
+                "{} holds times in several forms, which sort apart",
+                cursor.label
+            );
+            return Err(Error::stop(problem).help(ONE_FORM));
+        }
         Ok(progress)
     }
 
@@ -122,7 +132,9 @@ impl<'a, S: Session> Horizon<'a, S> {
             Some(clock) => clock,
             None => *self.clock.insert(Clock::read(self.session).await?),
         };
-        Ok((mark.micros > clock.span(mark).latest)
+        let earlier = lock(&self.poller.clocks).insert(table.described.table.name.clone(), clock);
+        let setback = earlier.and_then(|earlier| clock.setback(&earlier, mark));
+        Ok((mark.micros > setback.unwrap_or(clock.span(mark).latest))
             .then_some("the database's clock has been set back"))
     }
 
@@ -158,10 +170,7 @@ impl<'a, S: Session> Horizon<'a, S> {
                 "set db.timezone to the zone that it is written in, or correct those rows; `rowtide recopy` takes them as they are",
             )
         } else if now.unlike > known.unlike {
-            (
-                "is not written as in the latest row",
-                "write all times in one form, and convert those rows",
-            )
+            ("is not written as in the latest row", ONE_FORM)
         } else {
             return Ok(top.map_or(Sight::Nothing, Sight::Rows));
         };
@@ -207,7 +216,7 @@ impl<'a, S: Session> Horizon<'a, S> {
             return Ok(None);
         };
         if !cursor.is_time {
-            whole(cursor, &top[0])?;
+            whole::<S>(cursor, &top[0])?;
             self.wait_at_least(delay);
             return Ok(Some(top));
         }

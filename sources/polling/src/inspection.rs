@@ -148,10 +148,18 @@ impl<S: Session> Candidate<S> {
     }
 
     fn advice(&self) -> Vec<Finding> {
-        let (Some(cursor), Some(indexed)) = (&self.cursor, &self.described.indexed) else {
+        let Some(cursor) = &self.cursor else {
             return Vec::new();
         };
         let (name, label) = (&self.described.table.name, &cursor.label);
+        let Some(indexed) = &self.described.indexed else {
+            return vec![Finding::advice(
+                format!(
+                    "{name} is no table, so we cannot check that {label} rises with each commit; it may not with a cached sequence, a materialized view or a foreign table"
+                ),
+                "in those cases, poll it with mode=bulk",
+            )];
+        };
         // Of an index on an expression we know nothing.
         let is_column = self
             .described

@@ -27,7 +27,7 @@ pub async fn has_restarted<S: Session>(
         let end = format!("{behind} {} LIMIT 1", order_by(terms, direction));
         let end = table.find(session, terms, &end).await?;
         for cell in end.into_iter().flat_map(mark_of) {
-            ends.push(whole(cursor, &cell)?);
+            ends.push(whole::<S>(cursor, &cell)?);
         }
     }
     let (lowest, highest) = match ends[..] {
@@ -62,8 +62,10 @@ pub async fn has_restarted<S: Session>(
     Ok(is_doubtful || has_grown)
 }
 
-pub fn whole(cursor: &Cursor, cell: &Cell) -> Result<i128> {
-    cell.integer().ok_or_else(|| {
+/// SQLite may hold digits as text, which sorts after all numbers and not by its value.
+pub fn whole<S: Session>(cursor: &Cursor, cell: &Cell) -> Result<i128> {
+    let is_text = S::IS_LOOSE && matches!(cell, Cell::Text(_));
+    cell.integer().filter(|_| !is_text).ok_or_else(|| {
         Error::stop(format!(
             "{} holds a value that is no whole number",
             cursor.label

@@ -12,6 +12,7 @@ use rowtide_model::source::Demand;
 use rowtide_model::{Entries, Error, Position, Result, TableName, lock};
 use tokio::sync::watch;
 
+use crate::clock::Clock;
 use crate::config::{Config, Mode};
 use crate::cursor::{Cursor, Mark};
 use crate::database::{Cell, Session};
@@ -38,6 +39,8 @@ pub struct Poller<S: Session> {
     pub sighted: Mutex<HashMap<(TableName, String), (Mark, Instant)>>,
     /// Under `bulk`, when each table was last read by this attempt.
     pub read_at: Mutex<HashMap<TableName, Instant>>,
+    /// The database's clock when each table was last looked at.
+    pub clocks: Mutex<HashMap<TableName, Clock>>,
     pub drawn: Mutex<u64>,
     /// The last position that was given as the end. A poll is due at once until that is reached.
     pub wanted: watch::Sender<Position>,

@@ -110,6 +110,7 @@ impl<S: Session> PollingSource<S> {
             ceilings: Mutex::default(),
             sighted: Mutex::default(),
             read_at: Mutex::default(),
+            clocks: Mutex::default(),
             drawn: Mutex::new(resume.furthest.log),
             wanted: watch::Sender::default(),
             waiting: Default::default(),

@@ -147,6 +147,18 @@ fn a_rowid_that_may_be_used_again_is_refused_as_a_cursor() {
 }
 
 #[test]
+fn a_cursor_that_would_sort_out_of_order_stops() {
+    let db = database(
+        "CREATE TABLE t (id, changed); INSERT INTO t VALUES (1, unixepoch()), (2, datetime())",
+    );
+    let printer = Printer::new(&db, "incrementing").with("incrementing.column.name", "id");
+    assert_eq!(printer.sync(), "r1 r2");
+    db.sql("INSERT INTO t (id) VALUES ('3')");
+    printer.stops(&["id holds a value that is no whole number"]);
+    Printer::new(&db, "timestamp").stops(&["changed holds times in several forms"]);
+}
+
+#[test]
 fn null_in_a_key_stops() {
     let db = database(
         "CREATE TABLE t (id TEXT PRIMARY KEY); INSERT INTO t VALUES ('a'), ('b'), ('c'), (NULL)",
@@ -183,11 +195,15 @@ fn the_file_is_not_changed_and_not_locked_while_the_sink_stalls() {
 #[test]
 fn a_file_that_is_moved_over_the_polled_one_is_followed() {
     let [db, other] = [(); 2].map(|()| database(&format!("PRAGMA journal_mode = DELETE; {TABLE}")));
+    db.fill(1);
     let printer = Printer::new(&db, "incrementing");
     let mut running = printer.spawn();
-    other.fill(1);
+    other.sql("INSERT INTO t (v) VALUES (8), (9)");
     std::fs::rename(other.sqlite().path(), db.sqlite().path()).unwrap();
-    await_summary(&mut running, "c1=0");
+    running.wait_until("the rows on both sides of the cursor", |it| {
+        let events = summary(&it.json_lines());
+        events.contains("r1=8") && events.contains("2=9")
+    });
 }
 
 #[test]

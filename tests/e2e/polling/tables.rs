@@ -85,6 +85,35 @@ fn new_tables_are_found_and_dropped_ones_let_go() {
 }
 
 #[test]
+fn a_table_that_is_swapped_between_two_runs_is_copied_again() {
+    on(Engine::ALL, |db| {
+        db.sql(
+            "CREATE TABLE t (id {ID}, v int, changed {TIME} NOT NULL DEFAULT {NOW});
+            CREATE TABLE spare (id {ID}, v int, changed {TIME} NOT NULL DEFAULT {NOW});
+            INSERT INTO spare (v) VALUES (7); INSERT INTO t (v) VALUES (1), (2)",
+        );
+        let printer = Printer::new(db, BOTH).with("tables", "t");
+        assert_eq!(printer.sync(), "r1=1 r2=2");
+        db.sql("DROP TABLE t; ALTER TABLE spare RENAME TO t");
+        let events = printer.sync();
+        assert!(events.starts_with("r1=7"), "{events}");
+    });
+}
+
+#[test]
+fn one_run_brings_every_row_after_a_copy_that_a_new_column_has_caused() {
+    on(&[Engine::Sqlite], |db| {
+        db.sql(TABLE);
+        db.fill(1);
+        let printer = Printer::new(db, "incrementing").with("batch.max.rows", 1);
+        assert_eq!(printer.sync(), "r1=0");
+        db.sql("ALTER TABLE t ADD c int");
+        db.fill(3);
+        assert_eq!(printer.sync(), "c2=0 c3=1 c4=2 r1=0");
+    });
+}
+
+#[test]
 fn a_changed_table_gives_a_new_schema_version() {
     on(Engine::KINDS, |db| {
         db.sql(TABLE);

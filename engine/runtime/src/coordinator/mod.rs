@@ -80,7 +80,7 @@ impl Coordinator {
     }
 
     /// Runs until it is stopped, or until every table has reached `goal`.
-    pub async fn run(&mut self, goal: Position) -> Result<()> {
+    pub async fn run(&mut self, mut goal: Position) -> Result<()> {
         let mut arrived = !self.config().streams();
         while !self.stop.is_cancelled() {
             while let Ok(notices) = self.notices.try_recv() {
@@ -98,6 +98,10 @@ impl Coordinator {
             if !wanted.is_empty() {
                 self.shared.monitor.enter(Phase::Copying);
                 self.round(wanted).await?;
+                // A polled copy passes the goal, and leaves the newer rows to the next poll.
+                if goal != Position::MAX {
+                    (goal, arrived) = (self.log.end().await?, false);
+                }
                 continue;
             }
             self.lane.settle().await?;

@@ -73,6 +73,7 @@ impl Mysql {
                 let mut described = self.described(&table, self.qualified(&table), definition, today.as_ref());
                 let indexes = indexes.iter().filter(|[of, _]| of.eq_ignore_ascii_case(&table));
                 described.indexed = Some(indexes.map(|[_, column]| column.as_str().into()).collect());
+                described.stamp = stamps.get(&*table).cloned().unwrap_or_default();
                 let definition = &described.reading.definition;
                 let numbered = definition.auto_increment.iter().flat_map(|it| definition.position(it));
                 described.numberings.extend(numbered.map(|column| Numbering {
@@ -81,7 +82,7 @@ impl Mysql {
                         "(SELECT auto_increment - 1 FROM information_schema.tables WHERE table_schema = DATABASE() AND table_name = {})",
                         quote_literal(&table)
                     ),
-                    stamp: stamps.get(&*table).cloned().unwrap_or_default(),
+                    stamp: described.stamp.clone(),
                     flaw: None,
                 }));
                 described
@@ -97,7 +98,7 @@ impl Mysql {
 
     /// InnoDB's numbers for the tables, which TRUNCATE changes. They need PROCESS.
     async fn stamps(&mut self) -> Result<HashMap<String, String>> {
-        if self.config.mode != Some(Mode::Incrementing) {
+        if self.config.mode == Some(Mode::Bulk) {
             return Ok(HashMap::new());
         }
         let view = if self.connection.server().is_mariadb {
@@ -209,6 +210,7 @@ impl Mysql {
             },
             from,
             id: String::new(),
+            stamp: String::new(),
             column_ids: columns.iter().map(|column| column.id).collect(),
             numberings: Vec::new(),
             indexed: None,

@@ -174,6 +174,7 @@ impl Found {
             } else {
                 String::new()
             },
+            stamp: String::new(),
             column_ids: self.columns.iter().map(id_of).collect(),
             numberings: self
                 .columns
@@ -279,6 +280,7 @@ pub async fn query(connection: &mut Connection, from: String) -> Result<Describe
         table: table(name, fields.collect(), Vec::new()),
         from,
         id: String::new(),
+        stamp: String::new(),
         column_ids: names.iter().map(|name| id_by_name(name)).collect(),
         numberings: Vec::new(),
         indexed: None,

@@ -169,6 +169,7 @@ impl Sqlite {
             table: Table::new("sqlite", name, fields.collect(), key),
             from,
             id: String::new(),
+            stamp: String::new(),
             column_ids: columns.iter().map(|it| id_by_name(&it.name)).collect(),
             numberings: Vec::new(),
             indexed: None,
@@ -194,6 +195,11 @@ impl Sqlite {
             described.numberings.push(self.numbering(described, place)?);
         }
         described.indexed = Some(indexed);
+        let entry = "SELECT rowid FROM sqlite_schema WHERE type = 'table' AND name = ?";
+        let entry: i64 = self
+            .db
+            .query_row(entry, [&*described.table.name.table], |row| row.get(0))?;
+        described.stamp = format!("{}/{entry}", self.file.1);
         described.table.design = designs.then(|| Arc::new(design(described, columns, &indexes)));
         Ok(())
     }
