@@ -15,8 +15,10 @@ const BACKUPS: [&str; 3] = ["~", ".bak", ".orig"];
 pub struct Folder {
     /// The one that was written longest ago comes first.
     pub entries: Vec<Entry>,
-    /// The followed file's extension, with its dot.
+    /// What follows the stem in the followed file's name, as a pattern.
     extension: String,
+    /// Whether the path is a link to the latest of some files that differ by their dates.
+    is_series: bool,
 }
 
 pub struct Entry {
@@ -32,9 +34,18 @@ impl Folder {
     /// The files that are named like `path`, or are among `known`. The error is transient if they
     /// were being renamed, as a listing may then leave one out.
     pub fn around(path: &Path, known: &[FileId]) -> Result<Self> {
+        let is_link = path.is_symlink();
         let path = path.canonicalize().unwrap_or_else(|_| path.to_owned());
         let folder = path.parent().unwrap_or(&path);
-        let stem = path.file_stem().unwrap_or_default().to_string_lossy();
+        let name = path.file_name().unwrap_or_default().to_string_lossy();
+        let is_year = |bytes: &[u8]| bytes.iter().all(u8::is_ascii_digit);
+        let date = name
+            .as_bytes()
+            .windows(4)
+            .position(is_year)
+            .filter(|_| is_link);
+        let plain = path.file_stem().unwrap_or_default().to_string_lossy().len();
+        let (stem, extension) = name.split_at(date.unwrap_or(plain));
         let list = || {
             let mut entries = Vec::new();
             for entry in fs::read_dir(folder).map_err(unreadable(folder))? {
@@ -43,7 +54,7 @@ impl Folder {
                     continue;
                 };
                 let (id, name) = (FileId::of(&facts), entry.file_name());
-                let pattern = name.to_string_lossy().strip_prefix(&*stem).map(pattern);
+                let pattern = name.to_string_lossy().strip_prefix(stem).map(pattern);
                 if pattern.is_some() || known.contains(&id) {
                     entries.push(Entry {
                         path: entry.path(),
@@ -63,10 +74,10 @@ impl Folder {
         }
         // Of two that were written at one time, `app.log.2` is the older.
         entries.sort_by(|a, b| a.modified.cmp(&b.modified).then(b.path.cmp(&a.path)));
-        let extension = path.extension().map(|it| format!(".{}", it.display()));
         Ok(Self {
             entries,
-            extension: extension.as_deref().map(pattern).unwrap_or_default(),
+            extension: pattern(extension),
+            is_series: date.is_some(),
         })
     }
 
@@ -89,6 +100,7 @@ impl Folder {
         };
         let mut renamed = ours.iter().filter_map(|id| self.find(*id));
         pattern.strip_prefix(&self.extension).is_some_and(is_stamp)
+            || (self.is_series && pattern == self.extension)
             || (pattern != self.extension
                 && !entry.is_backup()
                 && renamed.any(|it| it.pattern.as_deref() == Some(pattern)))

@@ -39,6 +39,8 @@ struct Search<'a> {
     path: &'a Path,
     given: &'a Circumstances,
     folder: &'a Folder,
+    /// The files that have a cursor.
+    known: &'a [FileId],
     /// The file at the path.
     live: Option<Followed>,
     found: Retraced,
@@ -50,6 +52,7 @@ pub fn retrace(path: &Path, traces: &[Trace], given: &Circumstances) -> Result<R
     let known = Vec::from_iter(traces.iter().map(|trace| trace.cursor.id));
     let mut search = Search {
         folder: &Folder::around(path, &known)?,
+        known: &known,
         path,
         given,
         live,
@@ -76,6 +79,7 @@ impl<'a> Search<'a> {
                 self.live = Some(file);
                 return Ok(());
             }
+            None if cursor.drained && cursor.proves_little() => None,
             None => self.copy(cursor, Modified::default())?,
             file => file,
         };
@@ -103,10 +107,13 @@ impl<'a> Search<'a> {
         let itself = self.itself(trace)?.filter(|_| !is_copied);
         let is_backup = self.folder.find(cursor.id).is_some_and(Entry::is_backup);
         let is_renamed = (itself.as_ref()).is_some_and(|it| !it.is_deleted() && !is_backup);
-        let is_saved_anew = match &self.live {
-            Some(live) if !is_renamed && !is_copied && (cursor.lines > 0 || is_backup) => {
-                live.holds(cursor)?
-            }
+        let is_saved_anew = match (&self.live, &itself) {
+            _ if is_renamed || is_copied => false,
+            (Some(live), _) if is_backup => live.holds(cursor)?,
+            // Each file of a rotation may begin with the same few lines.
+            _ if cursor.proves_little() && self.newer().next().is_some() => false,
+            (Some(live), _) if cursor.lines > 0 => live.holds(cursor)?,
+            (Some(live), Some(old)) => old.size() > 0 && old.is_start_of(live)?,
             _ => false,
         };
         if is_saved_anew || (is_at_path && itself.is_some()) {
@@ -149,7 +156,13 @@ impl<'a> Search<'a> {
         let Some(live) = live.filter(|_| cursor.lines > 0 && cursor.proves_little()) else {
             return Ok(false);
         };
-        for entry in self.newer().filter(|entry| !entry.is_compressed()) {
+        for entry in self.newer() {
+            if entry.is_compressed() {
+                if self.given.caught_up {
+                    continue;
+                }
+                return Ok(true);
+            }
             let copy = entry.open()?;
             if copy.holds(cursor)? && !copy.is_start_of(live)? {
                 return Ok(true);
@@ -162,6 +175,10 @@ impl<'a> Search<'a> {
     fn replaced(&mut self, cursor: &Cursor, is_truncated: bool) -> Result<()> {
         let (path, lines) = (self.path.display(), cursor.lines);
         if let Some(mut copy) = self.copy(cursor, self.given.horizon)? {
+            let entry = self.folder.find(copy.cursor.id);
+            if !entry.is_some_and(|entry| self.folder.is_rotated(entry, &[])) {
+                self.refuse_edit(cursor)?;
+            }
             copy.cursor.continued = is_truncated;
             if is_truncated {
                 self.warn(format!(
@@ -203,7 +220,9 @@ impl<'a> Search<'a> {
                 continue;
             }
             let mut file = entry.open()?;
-            let mut is_copy = file.begins_like(cursor)?;
+            // We may have read on after a copy was made.
+            let mut is_copy = file.begins_like(cursor)?
+                && (file.holds(cursor)? || (are_copies && file.size() < cursor.offset));
             for other in self.found.files.iter().chain(&self.live) {
                 is_copy |= file.is_start_of(other)?;
             }
@@ -251,6 +270,7 @@ impl<'a> Search<'a> {
             cursor.lines > 0
                 && entry.size >= cursor.offset
                 && entry.modified >= since
+                && !self.known.contains(&entry.id)
                 && !(entry.is_backup() || entry.is_compressed() || self.is_taken(entry))
         };
         let mut entries = Vec::from_iter(self.folder.entries.iter().filter(may_be_it));

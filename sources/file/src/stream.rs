@@ -308,7 +308,7 @@ impl Stream {
                 if cursor.edge == Edge::Unended && !self.decoder.reads_json() {
                     tracing::warn!(
                         "line {} of {} was sent without a line break and has grown since; the rest \
-                         is sent as a line of its own, which --set file.last.line=wait prevents",
+                         is sent as a line of its own",
                         cursor.lines,
                         file.path.display()
                     );

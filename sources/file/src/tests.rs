@@ -335,6 +335,83 @@ fn a_copy_gives_away_a_truncation_after_which_the_file_begins_as_before() {
 }
 
 #[test]
+fn a_common_first_line_does_not_hide_a_file_that_was_compressed_unread() {
+    for by_copy in [false, true] {
+        let mut world = World::new(&[]);
+        world.append(LIVE, "started\n");
+        world.once();
+        world.append(LIVE, "a\n");
+        world.rotate(by_copy);
+        fs::remove_file(world.path("app.log.1")).unwrap();
+        world.append("app.log.1.gz", "compressed");
+        world.append(LIVE, "started\nb\n");
+        assert!(world.failure().contains("may have had lines after line 1"));
+    }
+}
+
+#[test]
+fn a_common_first_line_does_not_make_one_rotated_file_a_copy_of_another() {
+    let mut world = World::new(&[]);
+    for text in ["started\n", "started\na\n"] {
+        world.append(LIVE, text);
+        world.follow();
+        world.rotate(false);
+        world.follow();
+    }
+    fs::remove_file(world.path("app.log.2")).unwrap();
+    assert_eq!(world.once(), NONE);
+}
+
+#[test]
+fn files_with_the_same_long_header_are_all_read() {
+    let (mut world, header) = (World::new(&[]), "x".repeat(2000));
+    world.append(LIVE, format!("{header}\na\n"));
+    world.once();
+    for line in ["b", "c"] {
+        world.rotate(false);
+        world.append(LIVE, format!("{header}\n{line}\n"));
+    }
+    assert!(world.once() == [&header, "b", &header, "c"]);
+}
+
+#[test]
+fn every_file_that_a_link_has_led_to_is_read() {
+    for name in ["app.log.2027010#", "app-2027-01-0#.log"] {
+        let (mut world, mut read) = (World::new(&[]), Vec::new());
+        for day in ["1", "2", "3"] {
+            let name = name.replace('#', day);
+            world.append(&name, format!("{day}\n"));
+            _ = fs::remove_file(world.path(LIVE));
+            std::os::unix::fs::symlink(name, world.path(LIVE)).unwrap();
+            if day != "2" {
+                read.extend(world.once());
+            }
+        }
+        assert_eq!(read, ["1", "2", "3"]);
+    }
+}
+
+#[test]
+fn a_copy_beside_an_edited_file_is_no_rotation() {
+    let mut world = World::new(&[]);
+    world.append(LIVE, numbered(0..500));
+    world.once();
+    world.append("app.log.old", numbered(0..500));
+    world.overwrite(LIVE, numbered(0..400) + &numbered(401..502));
+    assert!(world.failure().contains("changed within the 500 lines"));
+}
+
+#[test]
+fn an_unended_first_line_is_sent_once_when_its_file_is_saved_anew() {
+    let mut world = World::new(&[]);
+    world.append(LIVE, "a");
+    assert_eq!(world.follow(), NONE);
+    world.append("saved", "a\nb\n");
+    world.rename("saved", LIVE);
+    assert_eq!(world.follow(), ["a", "b"]);
+}
+
+#[test]
 fn the_hole_that_a_truncation_leaves_is_no_line() {
     let mut world = World::new(&[("file.max.line.bytes", "100")]);
     world.append(LIVE, "a\n");

@@ -160,15 +160,20 @@ impl Learner<'_> {
                 None => votes.push((kind, 1)),
             }
         }
-        let winner = votes.into_iter().min_by_key(|(_, count)| Reverse(*count));
-        Ok(match winner.map(|(kind, _)| kind) {
-            Some(Kind::Int) => Some(self.number(values)?),
-            Some(Kind::List(_)) => {
-                let item = self.choose(&items(values)?, depth + 1)?;
-                item.map(|item| Kind::List(item.into()))
+        votes.sort_by_key(|(_, count)| Reverse(*count));
+        for (kind, _) in votes {
+            match kind {
+                Kind::Int => return self.number(values).map(Some),
+                // Lists whose items tell no type must not keep another type from its column.
+                Kind::List(_) => {
+                    if let Some(item) = self.choose(&items(values)?, depth + 1)? {
+                        return Ok(Some(Kind::List(item.into())));
+                    }
+                }
+                kind => return Ok(Some(kind)),
             }
-            kind => kind,
-        })
+        }
+        Ok(None)
     }
 
     /// Of the types of numbers among `values`, the one that holds most of them.

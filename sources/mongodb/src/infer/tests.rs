@@ -239,3 +239,9 @@ fn past_the_limits_the_commonest_fields_have_the_columns() {
     grow(&mut columns, &[nested], true);
     assert_eq!((columns.len(), learn::count(&columns)), (9, MOST));
 }
+
+#[test]
+fn lists_that_tell_no_type_leave_the_column_to_a_rarer_one() {
+    let documents = [doc! {"x": "none"}, doc! {"x": [null]}, doc! {"x": []}];
+    assert_eq!(outline(&documents, true), "{x:String}");
+}
