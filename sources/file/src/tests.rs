@@ -412,6 +412,18 @@ fn an_unended_first_line_is_sent_once_when_its_file_is_saved_anew() {
 }
 
 #[test]
+fn a_line_break_that_a_truncation_has_cut_in_two_is_one_however_many_copies_follow() {
+    let mut world = World::new(&[]);
+    world.append(LIVE, "");
+    world.once();
+    for number in 0..8 {
+        world.append(LIVE, format!("{}{number}\r", &"\n"[..number.min(1)]));
+        world.rotate(true);
+    }
+    assert_eq!(world.once().join(","), "0,1,2,3,4,5,6,7");
+}
+
+#[test]
 fn the_hole_that_a_truncation_leaves_is_no_line() {
     let mut world = World::new(&[("file.max.line.bytes", "100")]);
     world.append(LIVE, "a\n");

@@ -10,6 +10,7 @@ use rowtide_model::Result;
 
 use crate::folder::Folder;
 use crate::followed::Followed;
+use crate::lines::Edge;
 use crate::position::{Cursor, FileId, Modified, Progress};
 use crate::retrace::{Circumstances, Trace, retrace};
 
@@ -120,8 +121,10 @@ impl Trail {
             let file = &mut self.files[index];
             file.cursor.drained = file.is_caught_up();
             let unended = file.size().saturating_sub(file.cursor.offset);
-            let is_done =
-                unended == 0 || file.left_unended || (file.cursor.continued && !awaits_rest);
+            // The next file may begin with the LF that belongs to this one's last CR.
+            let is_open =
+                unended > 0 || (file.cursor.continued && file.cursor.edge == Edge::Return);
+            let is_done = !is_open || file.left_unended || (file.cursor.continued && !awaits_rest);
             let is_spent = file.is_deleted() || index + KEPT < rotated;
             if !(file.cursor.drained && is_done && is_spent && file.is_finished()) {
                 continue;
