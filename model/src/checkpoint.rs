@@ -73,6 +73,33 @@ impl Checkpoint {
             .collect()
     }
 
+    /// Fails if the entry has a `format` above `known`. `problem` words that, given the format.
+    pub fn refuse_newer(
+        &self,
+        key: &str,
+        known: u32,
+        problem: impl Fn(u32) -> String,
+    ) -> Result<()> {
+        match self.get(key)? {
+            Some(Version { format }) if format > known => Err(too_new(problem(format))),
+            _ => Ok(()),
+        }
+    }
+
+    /// The same for the entries [under](Self::under) `prefix`. `problem` gets the rest of the name.
+    pub fn refuse_newer_under(
+        &self,
+        prefix: &str,
+        known: u32,
+        problem: impl Fn(&str) -> String,
+    ) -> Result<()> {
+        let versions = self.under::<Version>(prefix)?;
+        match versions.iter().find(|(_, it)| it.format > known) {
+            Some((name, _)) => Err(too_new(problem(name))),
+            None => Ok(()),
+        }
+    }
+
     pub fn apply(&mut self, entries: Entries) {
         for (key, value) in entries.0 {
             match value {
@@ -81,6 +108,16 @@ impl Checkpoint {
             };
         }
     }
+}
+
+/// All that is certain of an entry from a later release.
+#[derive(Deserialize)]
+struct Version {
+    format: u32,
+}
+
+fn too_new(problem: String) -> Error {
+    Error::stop(problem).help("upgrade Rowtide")
 }
 
 fn read<T: DeserializeOwned>(key: &str, value: &serde_json::Value) -> Result<T> {

@@ -84,14 +84,9 @@ impl Progress {
     }
 
     pub fn load(checkpoint: &Checkpoint) -> Result<Self> {
-        #[derive(Deserialize)]
-        struct Version {
-            format: u32,
-        }
-        if (checkpoint.get::<Version>(ENTRY)?).is_some_and(|it| it.format > FORMAT) {
-            let problem = "the position in the file was stored by a later release";
-            return Err(Error::stop(problem).help("upgrade Rowtide"));
-        }
+        checkpoint.refuse_newer(ENTRY, FORMAT, |_| {
+            "the position in the file was stored by a later release".into()
+        })?;
         let stored = checkpoint.get::<Self>(ENTRY)?;
         stored.filter(|it| !it.cursors.is_empty()).ok_or_else(|| {
             Error::stop("the stored position says nothing of the file")

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use rowtide_model::{Checkpoint, Entries, Error, Result};
+use rowtide_model::{Checkpoint, Entries, Result};
 use serde::{Deserialize, Serialize};
 
 const FORMAT: u32 = 1;
@@ -55,15 +55,9 @@ pub struct Progress {
 
 impl Progress {
     pub fn load(checkpoint: &Checkpoint) -> Result<Self> {
-        #[derive(Deserialize)]
-        struct Version {
-            format: u32,
-        }
-        let versions = checkpoint.under::<Version>(TOPIC)?;
-        if let Some((topic, _)) = versions.iter().find(|(_, it)| it.format > FORMAT) {
-            let problem = format!("the offsets of topic {topic} were stored by a later release");
-            return Err(Error::stop(problem).help("upgrade Rowtide"));
-        }
+        checkpoint.refuse_newer_under(TOPIC, FORMAT, |topic| {
+            format!("the offsets of topic {topic} were stored by a later release")
+        })?;
         let topics = checkpoint.under(TOPIC)?.into_iter();
         Ok(Self {
             topics: topics.map(|(name, it)| (name.to_owned(), it)).collect(),

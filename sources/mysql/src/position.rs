@@ -4,7 +4,7 @@
 //! without GTIDs. After a failover the GTID set finds our place on the new server, and its files are
 //! numbered on from the old one's, so positions still only grow.
 
-use rowtide_model::{Checkpoint, Entries, Error, Position, Result};
+use rowtide_model::{Checkpoint, Entries, Position, Result};
 use rowtide_mysql_binlog::{Coordinates, Gtids, Start};
 use serde::{Deserialize, Serialize};
 
@@ -102,17 +102,10 @@ impl Anchors {
     }
 
     pub fn load(checkpoint: &Checkpoint) -> Result<Option<Self>> {
-        #[derive(Deserialize)]
-        struct Version {
-            format: u32,
-        }
-        match checkpoint.get::<Version>(ENTRY)? {
-            Some(stored) if stored.format > FORMAT => {
-                Err(Error::stop("the position was stored by a later release")
-                    .help("upgrade Rowtide"))
-            }
-            _ => checkpoint.get(ENTRY),
-        }
+        checkpoint.refuse_newer(ENTRY, FORMAT, |_| {
+            "the position was stored by a later release".into()
+        })?;
+        checkpoint.get(ENTRY)
     }
 
     pub fn store(&self, entries: &mut Entries) {

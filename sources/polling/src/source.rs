@@ -63,11 +63,12 @@ impl<S: Session> PollingSource<S> {
     }
 
     async fn origin(&self, session: &mut S, resume: &Resume<'_>) -> Result<Origin> {
-        match resume.checkpoint.get::<Origin>(ORIGIN)? {
-            Some(Origin { format, .. }) if format > FORMAT => Err(Error::stop(format!(
+        resume.checkpoint.refuse_newer(ORIGIN, FORMAT, |format| {
+            format!(
                 "the stored cursors have format {format}, and this release reads up to {FORMAT}"
-            ))
-            .help("upgrade Rowtide")),
+            )
+        })?;
+        match resume.checkpoint.get::<Origin>(ORIGIN)? {
             Some(origin) => Ok(origin),
             // Going on would leave its slot to fill the source's disk.
             None if resume.position.is_some() => Err(Error::stop("this pipeline has read the log, and cannot go on by polling")

@@ -2,7 +2,7 @@
 
 use rowtide_model::settings::Settings;
 use rowtide_model::source::Identity;
-use rowtide_model::{Checkpoint, Entries, Error, Result};
+use rowtide_model::{Checkpoint, Entries, Result};
 use serde::{Deserialize, Serialize};
 
 pub(super) const FORMAT: u32 = 1;
@@ -29,17 +29,12 @@ impl Charter {
     }
 
     pub fn load(checkpoint: &Checkpoint) -> Result<Option<Self>> {
-        #[derive(Deserialize)]
-        struct Version {
-            format: u32,
-        }
-        match checkpoint.get(PIPELINE)? {
-            Some(Version { format }) if format > FORMAT => Err(Error::stop(format!(
+        checkpoint.refuse_newer(PIPELINE, FORMAT, |format| {
+            format!(
                 "the stored position has format {format}, and this release reads up to {FORMAT}"
-            ))
-            .help("upgrade Rowtide")),
-            _ => checkpoint.get(PIPELINE),
-        }
+            )
+        })?;
+        checkpoint.get(PIPELINE)
     }
 
     pub fn entries(&self) -> Entries {

@@ -56,15 +56,9 @@ impl Catalog {
         demand: &Demand,
         room: Room,
     ) -> Result<Self> {
-        #[derive(Deserialize)]
-        struct Head {
-            format: u32,
-        }
-        let heads = checkpoint.under::<Head>(ENTRY)?;
-        if let Some((name, _)) = heads.iter().find(|(_, it)| it.format > FORMAT) {
-            let problem = format!("the columns of {name} were stored by a later release");
-            return Err(Error::stop(problem).help("upgrade Rowtide"));
-        }
+        checkpoint.refuse_newer_under(ENTRY, FORMAT, |name| {
+            format!("the columns of {name} were stored by a later release")
+        })?;
         let stored = checkpoint.under::<Stored>(ENTRY)?.into_iter();
         let stored = HashMap::from_iter(stored.map(|(name, it)| (name.to_owned(), it.columns)));
         let (mut current, mut unstored) = (stored.clone(), Entries::default());
