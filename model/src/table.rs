@@ -102,6 +102,8 @@ pub struct TableFilter {
     include: Vec<Pattern>,
     exclude: Vec<Pattern>,
     schemas: Vec<Pattern>,
+    /// Another filter that a table must pass.
+    within: Option<Box<Self>>,
 }
 
 #[derive(Clone, Debug)]
@@ -168,7 +170,16 @@ impl TableFilter {
     pub fn matches(&self, name: &TableName) -> bool {
         let any = |patterns: &[Pattern]| patterns.iter().any(|pattern| pattern.matches(name));
         let admits = |patterns: &[Pattern]| patterns.is_empty() || any(patterns);
-        admits(&self.include) && admits(&self.schemas) && !any(&self.exclude)
+        let is_within = self.within.as_ref().is_none_or(|it| it.matches(name));
+        admits(&self.include) && admits(&self.schemas) && !any(&self.exclude) && is_within
+    }
+
+    /// Leaves only the tables that `picked` includes too.
+    pub fn narrowed(mut self, picked: &Self) -> Self {
+        if !picked.includes_all() || !picked.exclude.is_empty() {
+            self.within = Some(picked.clone().into());
+        }
+        self
     }
 
     /// Whether an including pattern is the table's very name.
@@ -177,21 +188,17 @@ impl TableFilter {
         self.include.iter().any(is_exact)
     }
 
-    /// Whether each table that it includes is given by its very name.
-    pub fn names_all(&self) -> bool {
-        let is_name = |it: &Pattern| matches!(it.form, Form::Stars(_)) && !it.text.contains('*');
-        !self.include.is_empty() && self.include.iter().all(is_name)
-    }
-
     /// Whether the user left the choice to us.
     pub fn includes_all(&self) -> bool {
-        self.include.is_empty() && self.schemas.is_empty()
+        self.include.is_empty() && self.schemas.is_empty() && self.within.is_none()
     }
 
     /// The including patterns that match none of `tables`, which is most often a typing mistake.
+    /// A narrowed filter has none, since it hides tables from its own patterns.
     pub fn unmatched<'a>(&'a self, tables: &[TableName]) -> Vec<&'a str> {
         let idle = |pattern: &&Pattern| {
             matches!(pattern.form, Form::Stars(_))
+                && self.within.is_none()
                 && !tables.iter().any(|table| pattern.matches(table))
         };
         self.include

@@ -63,6 +63,7 @@ pub async fn verify(spec: &Spec, options: &Options) -> Result<Report> {
     spec.source.keep_away_from(&sink).await?;
     let comparison = Comparison {
         spec,
+        picked: &options.tables,
         remote: Remote::new(spec),
         scanner: Scanner::new(
             spec,
@@ -76,7 +77,7 @@ pub async fn verify(spec: &Spec, options: &Options) -> Result<Report> {
     let compared = |reports: &Reports| reports.values().filter(|it| it.problem.is_none()).count();
     loop {
         let before = compared(&reports);
-        let obstacles = comparison.attempt(&options.tables, &mut reports).await?;
+        let obstacles = comparison.attempt(&mut reports).await?;
         // A source may show only some of its tables at a time.
         vain += u32::from(compared(&reports) == before);
         if reports.is_empty() && obstacles.is_empty() {
@@ -122,6 +123,7 @@ struct Look {
 
 struct Comparison<'a> {
     spec: &'a Spec,
+    picked: &'a TableFilter,
     remote: Remote,
     scanner: Scanner,
     /// Whether changes are on their way to the sink.
@@ -131,21 +133,21 @@ struct Comparison<'a> {
 impl Comparison<'_> {
     /// Compares the tables that have no report yet, or one with a problem. Returns what keeps
     /// the source from naming others.
-    async fn attempt(&self, picked: &TableFilter, reports: &mut Reports) -> Result<Vec<Finding>> {
+    async fn attempt(&self, reports: &mut Reports) -> Result<Vec<Finding>> {
         let Look {
             log,
             tables: names,
-            mut obstacles,
+            obstacles,
             ..
         } = self.open(false).await?;
-        // A table that is named and cannot be read is refused below.
-        obstacles.retain(|_| !picked.names_all());
-        let misspelt = Finding::of_misspelt(picked, &names);
+        let stored = self.remote.stored().await?;
+        let followed = stored.iter().flat_map(|it| &it.tables);
+        let known = Vec::from_iter(followed.map(|it| &it.name).chain(&names).cloned());
+        let misspelt = Finding::of_misspelt(self.picked, &known);
         Finding::refuse_blockers(&misspelt).map_err(|it| it.with_kind(ErrorKind::Usage))?;
         reports.retain(|_, report| report.problem.is_none());
-        let stored = self.remote.stored().await?;
         let mut asked = Vec::new();
-        for name in names.into_iter().filter(|name| picked.matches(name)) {
+        for name in names.into_iter().filter(|name| self.picked.matches(name)) {
             if reports.contains_key(&name) {
                 continue;
             }
@@ -203,13 +205,15 @@ impl Comparison<'_> {
     /// Opens the source as a try-out that knows what the pipeline knows, such as the earlier names
     /// that masks follow. With `streams`, its log begins now.
     async fn open(&self, streams: bool) -> Result<Look> {
+        let own = self.spec.demand();
         let demand = Demand {
+            tables: own.tables.clone().narrowed(self.picked),
             pipeline: format!("try_{:08x}", fastrand::u32(..)),
             temporary: true,
             streams,
             copies: !streams,
             consent: false,
-            ..self.spec.demand()
+            ..own
         };
         let checkpoint = self.remote.checkpoint().await?;
         let known = recall(&checkpoint)?;

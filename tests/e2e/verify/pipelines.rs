@@ -229,4 +229,5 @@ fn a_pattern_does_not_hide_a_table_that_cannot_be_read() {
     source.sql("ALTER TABLE users2 ENABLE ROW LEVEL SECURITY, FORCE ROW LEVEL SECURITY");
     let both = pipe.command("verify").args(["--tables", "user*"]).finish();
     both.expect_code(1).expect_log("hide rows of public.users2");
+    pipe.verify(&["--tables", "users"], 0);
 }
