@@ -71,7 +71,7 @@ pub(crate) async fn inventory(
         designs: false,
         notes: false,
     };
-    let listed = catalog::list(connection, scope).await?;
+    let listed = catalog::list(connection, scope, catalog::Stamped::NONE).await?;
     let finding = |HiddenSequence { name, role, users }| {
         let problem = format!("role {role} may not read sequence {name}, so it is not moved");
         let remedy = format!("GRANT SELECT ON SEQUENCE {name} TO {role};");

@@ -78,11 +78,12 @@ pub(crate) async fn take(
     let listed = catalog::list(
         &mut connection,
         Publication::new(&server.config, demand).scope(demand.mirrored),
+        catalog::Stamped::Named(asked.iter().map(|(name, _)| &*name.table).collect()),
     )
     .await?;
     let stamps: HashMap<_, _> = listed
         .into_iter()
-        .map(|table| (table.table_name(), table.stamp))
+        .filter_map(|table| Some((table.table_name(), table.stamp?)))
         .collect();
     connection.execute("COMMIT").await?;
     let mut known = as_of_snapshot(tracker, asked, &stamps).await?;

@@ -37,8 +37,9 @@ pub(crate) struct Listed {
     pub db: Name,
     pub schema: Name,
     pub name: Name,
-    /// Changes whenever anything in [`Described`] does, except the user's roles.
-    pub stamp: String,
+    /// Changes whenever anything in [`Described`] does, except the user's roles. `None` if it
+    /// was not asked for.
+    pub stamp: Option<String>,
     /// Names the catalog rows by which the publication includes it.
     pub membership: Option<String>,
 }
@@ -198,13 +199,36 @@ pub(crate) fn oid_array(oids: impl IntoIterator<Item = Oid>) -> String {
     )
 }
 
+/// The tables to make stamps for, which is most of what a list costs the server.
+pub(crate) enum Stamped<'a> {
+    All,
+    /// Those of these names, in any schema.
+    Named(Vec<&'a str>),
+}
+
+impl Stamped<'_> {
+    pub const NONE: Self = Self::Named(Vec::new());
+}
+
 /// Every table that holds the user's rows. A partitioned table stands for its partitions.
-pub(crate) async fn list(connection: &mut Connection, scope: Scope<'_>) -> Result<Vec<Listed>> {
+pub(crate) async fn list(
+    connection: &mut Connection,
+    scope: Scope<'_>,
+    stamped: Stamped<'_>,
+) -> Result<Vec<Listed>> {
+    let (condition, names) = match stamped {
+        Stamped::All => ("true", None),
+        Stamped::Named(names) => (
+            "c.relname IN (SELECT json_array_elements_text($2::json)::name)",
+            Some(serde_json::Value::from(names).to_string()),
+        ),
+    };
     let sql = format!(
         "SELECT {} {TABLES} ORDER BY n.nspname, c.relname",
-        listed(connection, scope)
+        listed(connection, scope, condition)
     );
-    connection.query(&sql, &[scope.publication]).await
+    let params = Vec::from_iter([scope.publication].into_iter().chain(names.as_deref()));
+    connection.query(&sql, &params).await
 }
 
 /// Those of `oids` that still exist.
@@ -220,7 +244,7 @@ pub(crate) async fn describe(
     let details = details.replace("{notes}", if scope.notes { NOTES } else { "NULL" });
     let sql = format!(
         "SELECT {}, {details} {TABLES} AND c.oid = ANY ($2::oid[]) ORDER BY n.nspname, c.relname",
-        listed(connection, scope)
+        listed(connection, scope, "true")
     );
     let mut tables: Vec<Described> = connection
         .query(&sql, &[scope.publication, &oid_array(oids.iter().copied())])
@@ -263,7 +287,7 @@ const NOTES: &str = r"(
         'default', (SELECT pg_get_expr(adbin, 0) FROM pg_attrdef WHERE adrelid = c.oid AND adnum = a.attnum AND a.attgenerated = ''))
     FROM walk ORDER BY depth DESC LIMIT 1)";
 
-fn listed(connection: &Connection, scope: Scope<'_>) -> String {
+fn listed(connection: &Connection, scope: Scope<'_>, is_stamped: &str) -> String {
     let design = if scope.designs { DESIGN_STAMP } else { "NULL" };
     let by_schema = match connection.server_version() {
         ..150_000 => "NULL",
@@ -280,7 +304,7 @@ fn listed(connection: &Connection, scope: Scope<'_>) -> String {
     );
     format!(
         "c.oid::int8, current_database() AS db, n.nspname AS schema, c.relname AS name, {membership} AS membership,
-         md5(concat_ws(';', c.oid, c.xmin, c.relfilenode, n.xmin, {membership}, ({design}),
+         CASE WHEN {is_stamped} THEN md5(concat_ws(';', c.oid, c.xmin, c.relfilenode, n.xmin, {membership}, ({design}),
              (SELECT string_agg(xmin::text, ',' ORDER BY attnum) FROM pg_attribute WHERE attrelid = c.oid AND attnum > 0),
              (SELECT string_agg(xmin::text, ',' ORDER BY indexrelid) FROM pg_index WHERE indrelid = c.oid),
              CASE c.relkind WHEN 'p' THEN ({TREE}
@@ -288,6 +312,6 @@ fn listed(connection: &Connection, scope: Scope<'_>) -> String {
              (SELECT md5(string_agg(xmin::text, ',' ORDER BY oid)) FROM pg_enum),
              (SELECT md5(string_agg(a.xmin::text, ',' ORDER BY attrelid, attnum))
               FROM pg_class t JOIN pg_attribute a ON attrelid = t.oid WHERE t.relkind = 'c')
-         )) AS stamp"
+         )) END AS stamp"
     )
 }

@@ -48,7 +48,7 @@ pub(crate) async fn check(
     }
 
     let scope = publication.scope(false);
-    let all = catalog::list(connection, scope).await?;
+    let all = catalog::list(connection, scope, catalog::Stamped::NONE).await?;
     if !resuming {
         refuse_misspelt(
             demand,

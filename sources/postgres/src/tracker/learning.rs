@@ -159,7 +159,7 @@ impl Tracker {
                 |same| same.envelope.clone(),
             ),
             facts: Arc::new(facts),
-            stamp: Some(table.listed.stamp.clone()),
+            stamp: table.listed.stamp.clone(),
             captured: true,
         };
         if is_news {

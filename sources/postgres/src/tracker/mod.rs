@@ -22,7 +22,7 @@ use self::cascades::Cascades;
 use self::designs::Surroundings;
 use self::learning::ByOid;
 use self::publishing::breaks_writes;
-use crate::catalog::{self, CHUNK, Facts, Listed, Oid};
+use crate::catalog::{self, CHUNK, Facts, Listed, Oid, Stamped};
 use crate::check::{Rules, refuse_misspelt};
 use crate::handover::Sent;
 use crate::publication::Publication;
@@ -73,6 +73,8 @@ pub(crate) struct Tracker {
     patient_after: Instant,
     surplus: Vec<TableName>,
     has_looked: bool,
+    /// The names of the tables that the next look is likely to pick.
+    picked: Vec<Name>,
     surroundings: Surroundings,
     cascades: Cascades,
     /// The tables whose design the last look could not read, which stay as we knew them.
@@ -109,6 +111,7 @@ impl Tracker {
             ))
         };
         Ok(Self {
+            picked: remembered.iter().map(|it| it.name.table.clone()).collect(),
             tables: remembered.into_iter().map(recall).collect::<Result<_>>()?,
             publication: Publication::new(&server.config, demand),
             publication_oid: None,
@@ -222,10 +225,26 @@ impl Tracker {
         })
     }
 
+    /// All tables as of one moment, with a stamp for each that the pipeline picks.
+    async fn list(&mut self) -> Result<Vec<Listed>> {
+        let scope = self.publication.scope(self.demand.mirrored);
+        let is_picked = |table: &Listed| self.demand.tables.matches(&table.table_name());
+        if !self.demand.tables.includes_all() {
+            let named = Stamped::Named(self.picked.iter().map(|name| &**name).collect());
+            let all = catalog::list(&mut self.connection, scope, named).await?;
+            if !all.iter().any(|it| it.stamp.is_none() && is_picked(it)) {
+                return Ok(all);
+            }
+        }
+        let all = catalog::list(&mut self.connection, scope, Stamped::All).await?;
+        let picked = all.iter().filter(|table| is_picked(table));
+        self.picked = picked.map(|table| table.name.clone()).collect();
+        Ok(all)
+    }
+
     async fn look(&mut self) -> Result<()> {
         let via_root = self.check_publication().await?;
-        let scope = self.publication.scope(self.demand.mirrored);
-        let all = catalog::list(&mut self.connection, scope).await?;
+        let all = self.list().await?;
         if let Some(table) = all.first() {
             self.db = table.db.clone();
         }
@@ -245,7 +264,7 @@ impl Tracker {
         let is_current = |name, table: &Listed| {
             self.tables
                 .get(name)
-                .is_some_and(|known: &Known| known.stamp.as_ref() == Some(&table.stamp))
+                .is_some_and(|known: &Known| known.stamp == table.stamp)
         };
         let oids = |published| {
             let changed = picked.iter().filter(|(name, table)| {
