@@ -19,8 +19,8 @@ pub struct RecordEncoder {
     serialized: Serialized,
     unkeyed: u32,
     headers: HeaderWriter,
-    /// How many headers every record gets, and their part of its frame.
-    static_headers: (usize, Vec<u8>),
+    /// The headers that every record gets, as a part of its frame.
+    static_headers: Vec<u8>,
 }
 
 impl RecordEncoder {
@@ -34,7 +34,7 @@ impl RecordEncoder {
             serialized,
             unkeyed: fastrand::u32(..),
             headers: HeaderWriter::new(sink.serializer.converters.header.clone()),
-            static_headers: (headers.len(), framed),
+            static_headers: framed,
         }
     }
 
@@ -56,9 +56,8 @@ impl RecordEncoder {
             let value = self.headers.write(value, record);
             frame::push_header(batch, name, value.during(|| format!("in header `{name}`"))?);
         }
-        let (static_count, framed) = &self.static_headers;
-        batch.extend_from_slice(framed);
-        let headers = record.headers.len() + static_count;
+        batch.extend_from_slice(&self.static_headers);
+        let headers = batch.len() - key_end - value_length;
         let size = batch.len() - start - HEAD + RECORD_OVERHEAD + BATCH_OVERHEAD;
         if size > self.route.limit {
             return Err(self.too_large(record, size));

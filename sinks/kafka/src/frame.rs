@@ -56,9 +56,28 @@ pub struct Frame<'a> {
     pub time: i64,
     pub key: Option<&'a [u8]>,
     pub value: Option<&'a [u8]>,
-    pub headers: Vec<(&'a str, Option<&'a [u8]>)>,
+    pub headers: Headers<'a>,
     /// The most that it takes in a Kafka batch.
     pub size: usize,
+}
+
+/// A record's headers as they lie in the batch. Neighbours often have the same, and are read once.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct Headers<'a>(&'a [u8]);
+
+impl<'a> Headers<'a> {
+    pub fn is_empty(self) -> bool {
+        self.0.is_empty()
+    }
+
+    pub fn read(self) -> Vec<(&'a str, Option<&'a [u8]>)> {
+        let (mut rest, mut headers) = (Frames(self.0), Vec::new());
+        while !rest.0.is_empty() {
+            let name = str::from_utf8(rest.prefixed().unwrap_or_default());
+            headers.push((name.expect("a header's name is text"), rest.prefixed()));
+        }
+        headers
+    }
 }
 
 pub struct Frames<'a>(pub &'a [u8]);
@@ -97,19 +116,16 @@ impl<'a> Iterator for Frames<'a> {
         let partition = i32::from_le_bytes(self.fixed());
         let time = i64::from_le_bytes(self.fixed());
         let (key, value) = (self.fixed(), self.fixed());
-        let count = u32::from_le_bytes(self.fixed());
+        let headers = self.fixed();
         let (key, value) = (self.bytes(key), self.bytes(value));
-        let header = |_| {
-            let name = str::from_utf8(self.prefixed().unwrap_or_default());
-            (name.expect("a header's name is text"), self.prefixed())
-        };
+        let headers = Headers(self.bytes(headers).unwrap_or_default());
         Some(Frame {
             route,
             partition,
             time,
             key,
             value,
-            headers: (0..count).map(header).collect(),
+            headers,
             size: before - self.0.len() - HEAD + RECORD_OVERHEAD,
         })
     }
@@ -130,7 +146,7 @@ mod tests {
             time: 1 << 40,
             key: Some(0),
             value: None,
-            headers: 2,
+            headers: 18,
         };
         head.write(&mut batch);
         let expected = || Frame {
@@ -139,10 +155,12 @@ mod tests {
             time: 1 << 40,
             key: Some(b""),
             value: None,
-            headers: vec![("a", None), ("", Some(b"b"))],
+            headers: Headers(&batch[HEAD..]),
             size: 18 + RECORD_OVERHEAD,
         };
         let twice = batch.repeat(2);
         assert_eq!(Vec::from_iter(Frames(&twice)), [expected(), expected()]);
+        let headers = expected().headers.read();
+        assert_eq!(headers, [("a", None), ("", Some(&b"b"[..]))]);
     }
 }

@@ -11,7 +11,7 @@ use rowtide_client_kafka::{Message, Producer, Topic};
 use rowtide_model::sink::Writer;
 use rowtide_model::{Entries, Error, Result, async_trait};
 
-use crate::frame::{BATCH_OVERHEAD, EVERYWHERE, Frame, Frames};
+use crate::frame::{BATCH_OVERHEAD, EVERYWHERE, Frame, Frames, Headers};
 use crate::lease::{SCHEMAS_ENTRY, Tenure};
 use crate::store::{CHECKPOINT_PARTITION, encode};
 use crate::topics::Route;
@@ -56,7 +56,11 @@ impl Outlet {
                 run.iter().map(|frame| [frame.key, frame.value]),
             );
         }
+        let (mut last, mut headers) = (Headers::default(), Vec::new());
         for frame in run {
+            if frame.headers != last {
+                (last, headers) = (frame.headers, frame.headers.read());
+            }
             if self.route.narrow {
                 // The limit applies to a whole batch, and librdkafka has one size for all topics.
                 self.undelivered += frame.size;
@@ -71,7 +75,7 @@ impl Outlet {
                 time: frame.time,
                 key: frame.key,
                 value: frame.value,
-                headers: &frame.headers,
+                headers: &headers,
             })?;
         }
         Ok(())
