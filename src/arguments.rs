@@ -6,6 +6,9 @@ use std::path::PathBuf;
 
 use clap::error::{ContextKind, ContextValue, ErrorKind};
 use clap::{Args, Parser, Subcommand};
+use rowtide_model::settings::Setting;
+
+use crate::log::Format;
 
 /// Streams every change in a database to Kafka or another database, exactly once
 #[derive(Parser)]
@@ -21,9 +24,14 @@ Examples:
 
 Exit status: 0 done, 1 failed, 2 wrong usage or settings. ROWTIDE_LOG=debug logs more."
 )]
-struct Arguments {
+pub struct Arguments {
     #[command(subcommand)]
-    command: Command,
+    pub command: Command,
+    /// `text`, or `json` for an object on each line of standard error
+    #[arg(long, global = true, value_name = "FORMAT", display_order = 100)]
+    #[arg(env = "ROWTIDE_LOG_FORMAT", hide_env_values = true)]
+    #[arg(default_value = "text", value_parser = log_format)]
+    pub log_format: Format,
 }
 
 #[derive(Subcommand)]
@@ -123,6 +131,16 @@ Examples:
   rowtide distributed worker.properties --check
   rowtide distributed worker.properties")]
     Distributed(Distributed),
+    /// Print the completions for a shell
+    #[command(after_help = "\
+Example:
+  rowtide completions bash > ~/.local/share/bash-completion/completions/rowtide")]
+    Completions { shell: clap_complete::Shell },
+    /// Print the manual page
+    #[command(after_help = "\
+Example:
+  rowtide manual | man -l -")]
+    Manual,
 }
 
 /// The pipelines that a command is about.
@@ -238,7 +256,7 @@ pub struct Distributed {
 
 #[derive(Args)]
 pub struct Listen {
-    /// Serve the built-in registry (under `run` also /metrics and /health, under a worker the REST API) on PORT or IP:PORT
+    /// Serve the built-in registry (under `run` also /metrics, /health and /ui, under a worker the REST API too) on PORT or IP:PORT
     #[arg(long = "listen", value_name = "ADDR")]
     pub address: Option<String>,
     /// USER:PASSWORD for basic auth, or `none`; needed for any address but loopback
@@ -247,9 +265,12 @@ pub struct Listen {
     pub auth: Option<String>,
 }
 
-pub fn parse(line: impl IntoIterator<Item = OsString>) -> Result<Command, clap::Error> {
-    let parsed = Arguments::try_parse_from(line);
-    parsed.map(|arguments| arguments.command).map_err(censor)
+fn log_format(text: &str) -> Result<Format, &'static str> {
+    Format::parse(text).map_err(|_| "it is neither text nor json")
+}
+
+pub fn parse(line: impl IntoIterator<Item = OsString>) -> Result<Arguments, clap::Error> {
+    Arguments::try_parse_from(line).map_err(censor)
 }
 
 /// Keeps a refused argument only if it looks like a misspelt flag or command.
@@ -258,6 +279,7 @@ fn censor(mut error: clap::Error) -> clap::Error {
         ErrorKind::UnknownArgument => (ContextKind::InvalidArg, "-"),
         ErrorKind::InvalidSubcommand => (ContextKind::InvalidSubcommand, ""),
         ErrorKind::TooManyValues => (ContextKind::InvalidValue, "-"),
+        ErrorKind::InvalidValue | ErrorKind::ValueValidation => (ContextKind::InvalidValue, ""),
         _ => return error,
     };
     let refused = error.get(context).map(ToString::to_string);

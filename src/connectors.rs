@@ -352,7 +352,7 @@ pub fn url_start(scheme: &str) -> String {
 }
 
 /// `None` unless it is surely a scheme, and so safe to repeat.
-fn scheme_of(url: &str) -> Option<&str> {
+pub fn scheme_of(url: &str) -> Option<&str> {
     let of_file = url
         .split_once(':')
         .filter(|(scheme, _)| FILE_SCHEMES.contains(scheme));

@@ -4,16 +4,16 @@
 use std::fmt::Display;
 use std::io::{self, IsTerminal, Write};
 use std::process::ExitCode;
-use std::sync::{LazyLock, OnceLock};
+use std::sync::LazyLock;
 
 use indicatif::MultiProgress;
 use rowtide_model::{Error, ErrorKind, Result};
-use tracing::level_filters::LevelFilter;
-use tracing_subscriber::EnvFilter;
+
+use crate::log::{self, SAID};
 
 pub static SCREEN: LazyLock<MultiProgress> = LazyLock::new(MultiProgress::new);
 
-struct AboveProgress;
+pub struct AboveProgress;
 
 impl Write for AboveProgress {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
@@ -27,47 +27,19 @@ impl Write for AboveProgress {
     }
 }
 
-type Refilter = Box<dyn Fn(EnvFilter) + Send + Sync>;
-
-static REFILTER: OnceLock<Refilter> = OnceLock::new();
-
-fn usual_filter() -> EnvFilter {
-    EnvFilter::builder()
-        .with_default_directive(LevelFilter::INFO.into())
-        .with_env_var("ROWTIDE_LOG")
-        .from_env_lossy()
-}
-
-pub fn start_log() {
-    let colour = io::stderr().is_terminal() && std::env::var_os("NO_COLOR").is_none();
-    let log = tracing_subscriber::fmt()
-        .with_env_filter(usual_filter())
-        .with_target(false)
-        .with_ansi(colour)
-        .with_writer(|| AboveProgress)
-        .with_filter_reloading();
-    let handle = log.reload_handle();
-    REFILTER.get_or_init(|| Box::new(move |filter| drop(handle.reload(filter))));
-    log.init();
-}
-
-/// Adds `directives` to those of `ROWTIDE_LOG`, in place of any that were added before.
-#[cfg_attr(not(feature = "kafka"), expect(dead_code))]
-pub fn set_levels(directives: &str) {
-    let directives = directives.split(',').filter(|it| !it.is_empty());
-    let directives = directives.filter_map(|it| it.parse().ok());
-    if let Some(refilter) = REFILTER.get() {
-        refilter(directives.fold(usual_filter(), EnvFilter::add_directive));
+/// Tells the user something, whatever the log level.
+pub fn say(message: impl Display) {
+    match log::is_json() {
+        true => tracing::info!(target: SAID, "{message}"),
+        false => drop(AboveProgress.write_all(format!("{message}\n").as_bytes())),
     }
 }
 
-/// Tells the user something, whatever the log level.
-pub fn say(message: impl Display) {
-    let _ = AboveProgress.write_all(format!("{message}\n").as_bytes());
-}
-
 pub fn report(error: &Error) {
-    say(format_args!("error: {error}"));
+    match log::is_json() {
+        true => tracing::error!(target: SAID, remedy = error.remedy(), "{}", error.message()),
+        false => say(format_args!("error: {error}")),
+    }
 }
 
 pub fn exit_code(error: &Error) -> ExitCode {

@@ -6,6 +6,7 @@ use std::sync::Arc;
 
 use rowtide_classes::Role;
 use rowtide_model::settings::Settings;
+use rowtide_model::sink::Sink;
 use rowtide_model::transform::Transform;
 use rowtide_model::{Error, Result};
 
@@ -20,6 +21,8 @@ pub const LONGEST_NAME: usize = 50;
 pub struct Draft {
     pub source: String,
     pub sink: Option<String>,
+    /// A program's own, in the place of a URL.
+    pub own_sink: Option<Arc<dyn Sink>>,
     pub name: Option<String>,
     pub settings: Settings,
     /// Where in a file each setting stands, such as `shop.toml, line 3`.

@@ -3,15 +3,16 @@
 
 use std::net::{IpAddr, Ipv4Addr, SocketAddr};
 
-use axum::Router;
 use axum::extract::{Request, State};
 use axum::http::uri::Authority;
 use axum::http::{HeaderMap, StatusCode, header};
 use axum::middleware::{self, Next};
 use axum::response::{IntoResponse, Response};
+use axum::{Json, Router};
 use base64::prelude::{BASE64_STANDARD, Engine};
 use openssl::sha::sha256;
 use rowtide_model::{Error, Result};
+use serde_json::json;
 use tokio::net::TcpListener;
 
 #[derive(Clone, Copy)]
@@ -70,26 +71,31 @@ impl Listener {
         };
         let socket = TcpListener::bind(self.address).await.map_err(refuse)?;
         let url = format!("http://{}", socket.local_addr().map_err(refuse)?);
-        let guard =
-            async |State(listener): State<Self>, request: Request, next: Next| match listener
-                .refusal(request.uri().path(), request.headers())
-            {
-                Some(refusal) => refusal,
-                None => next.run(request).await,
-            };
-        let routes = routes.layer(middleware::from_fn_with_state(self, guard));
+        let routes = routes.layer(middleware::from_fn_with_state(self, Self::guard));
         tokio::spawn(axum::serve(socket, routes).into_future());
         Ok(url)
     }
 
-    fn refusal(&self, path: &str, headers: &HeaderMap) -> Option<Response> {
+    async fn guard(State(this): State<Self>, request: Request, next: Next) -> Response {
+        let is_probe = matches!(request.uri().path(), "/health" | "/health/pipelines");
+        match this.refusal(request.headers()) {
+            None => next.run(request).await,
+            // Probes carry no credentials, so they get the verdict without names and errors.
+            Some(refusal) if is_probe && refusal.status() == StatusCode::UNAUTHORIZED => {
+                let status = next.run(request).await.status();
+                (status, Json(json!({"healthy": status.is_success()}))).into_response()
+            }
+            Some(refusal) => refusal,
+        }
+    }
+
+    fn refusal(&self, headers: &HeaderMap) -> Option<Response> {
         let host = headers.get(header::HOST);
         if self.address.ip().is_loopback() && host.is_some_and(|host| !is_local(host.as_bytes())) {
             let why = "this listener only answers to localhost and loopback addresses\n";
             return Some((StatusCode::FORBIDDEN, why).into_response());
         }
-        // The probes of load balancers carry no credentials.
-        let expected = self.credential.filter(|_| path != "/health")?;
+        let expected = self.credential?;
         let challenge = [(header::WWW_AUTHENTICATE, "Basic realm=\"rowtide\"")];
         (login(headers).map(|login| sha256(&login)) != Some(expected))
             .then(|| (StatusCode::UNAUTHORIZED, challenge).into_response())
@@ -118,9 +124,9 @@ fn login(headers: &HeaderMap) -> Option<Vec<u8>> {
 mod tests {
     use super::*;
 
-    fn answer(listener: Listener, path: &str, name: header::HeaderName, text: &str) -> u16 {
+    fn answer(listener: Listener, name: header::HeaderName, text: &str) -> u16 {
         let headers = HeaderMap::from_iter([(name, text.parse().unwrap())]);
-        let refusal = listener.refusal(path, &headers);
+        let refusal = listener.refusal(&headers);
         refusal.map_or(200, |refusal| refusal.status().as_u16())
     }
 
@@ -155,23 +161,16 @@ mod tests {
             ("localhost.example:8081", 403),
             ("127.0.0.1.example", 403),
         ] {
-            assert_eq!(answer(listener, "/", header::HOST, host), status, "{host}");
+            assert_eq!(answer(listener, header::HOST, host), status, "{host}");
         }
     }
 
     #[test]
-    fn a_credential_guards_all_but_health() {
+    fn a_credential_must_match() {
         let listener = Listener::new("0.0.0.0:1", Some("ann:pw")).unwrap();
-        for (path, login, status) in [
-            ("/metrics", "ann:pw", 200),
-            ("/metrics", "ann:px", 401),
-            ("/health", "", 200),
-        ] {
+        for (login, status) in [("ann:pw", 200), ("ann:px", 401), ("", 401)] {
             let basic = format!("Basic {}", BASE64_STANDARD.encode(login));
-            assert_eq!(
-                answer(listener, path, header::AUTHORIZATION, &basic),
-                status
-            );
+            assert_eq!(answer(listener, header::AUTHORIZATION, &basic), status);
         }
     }
 }

@@ -8,8 +8,9 @@ use rowtide_model::{Error, Result};
 use rowtide_runtime::{Config, OnChange, Remote, Spec, derive_name, is_remembered};
 
 use crate::arguments::Target;
-use crate::connectors;
+use crate::connectors::{self, Outlet};
 use crate::draft::Draft;
+use crate::outline;
 use crate::redact::{self, shell_word};
 use crate::scripts::{self, Surroundings};
 
@@ -70,7 +71,13 @@ impl Plan {
         }
         let mut config = Config::read(&mut reader);
         let source = source.make(&draft.source, &mut reader);
-        let outlet = sink.make(draft.sink.as_deref().unwrap_or_default(), &mut reader);
+        let outlet = match draft.own_sink.clone() {
+            Some(sink) => Ok(Outlet {
+                sink,
+                registry: None,
+            }),
+            None => sink.make(draft.sink.as_deref().unwrap_or_default(), &mut reader),
+        };
         let can = (outlet.as_ref().map(|it| it.sink.capabilities())).unwrap_or_default();
         let reads_records = source.as_ref().is_ok_and(|source| !source.has_tables());
         let around = Surroundings {
@@ -80,6 +87,9 @@ impl Plan {
         };
         let chain = scripts::chain(&mut reader, around, &mut shaping);
         let reshapes = chain.has_listed();
+        if (can.mirrors || can.documents) && chain.keeps_every_change() {
+            config.budget_as_mirror();
+        }
         let changes = (can.tables && reads_records)
             .then(|| rowtide_transforms::as_changes(&mut reader, can.documents));
         let last = Vec::from_iter(source.iter().filter_map(|source| source.last_transform()));
@@ -119,6 +129,7 @@ impl Plan {
             transforms,
             sink: outlet.sink,
             config,
+            outline: outline::of(&draft),
             shaping,
             on_change: OnChange::Stop,
             state_folder: draft.state_folder(),
@@ -339,6 +350,35 @@ mod tests {
         let spec = plan(SOURCE, None, &[]).unwrap().spec;
         assert!(spec.temporary && spec.name.starts_with("try_"));
         assert!(!plan(SOURCE, KAFKA, &[]).unwrap().spec.temporary);
+    }
+
+    #[test]
+    fn only_a_pipeline_that_loses_nothing_by_a_new_copy_has_a_budget_unasked() {
+        let budget =
+            |sink, set: &[&str]| plan(SOURCE, sink, set).unwrap().spec.config.log_budget_mb;
+        let replica = Some("postgres://new/shop");
+        let masked = [
+            "transforms=m",
+            "transforms.m.type=MaskField",
+            "transforms.m.fields=t.a",
+        ];
+        for set in [&[][..], &["column.exclude.list=a"], &masked] {
+            assert_eq!(budget(replica, set), Some(10_240), "{set:?}");
+        }
+        let other = "transforms.f.type=org.apache.kafka.connect.transforms.ReplaceField$Value";
+        for set in [
+            &["write.mode=history"][..],
+            &["skipped.operations=d"],
+            &["existing.rows=merge"],
+            &["snapshot.mode=no_data"],
+            &["recopy.automatic=false"],
+            &["transforms=f", other, "transforms.f.exclude=a"],
+        ] {
+            assert_eq!(budget(replica, set), None, "{set:?}");
+        }
+        assert_eq!(budget(KAFKA, &[]), None);
+        assert_eq!(budget(KAFKA, &["log.budget.mb=5"]), Some(5));
+        assert_eq!(budget(replica, &["log.budget.mb=0"]), Some(0));
     }
 
     #[test]

@@ -32,7 +32,7 @@ impl Progress {
         let to_file = stdout
             .and_then(|it| it.metadata())
             .is_ok_and(|it| it.is_file());
-        match SCREEN.is_hidden() || (prints_events && !to_file) {
+        match SCREEN.is_hidden() || crate::log::is_json() || (prints_events && !to_file) {
             true => Self::Logged,
             false => Self::Drawn,
         }
@@ -184,7 +184,7 @@ fn summary(status: &Status, rates: Rates) -> String {
             counted(status.changes as usize, "change"),
             HumanCount(rates.changes.round() as u64),
             status.lag.as_secs_f64(),
-            match status.held_bytes {
+            match status.margins.held_bytes.unwrap_or(0) {
                 0 => String::new(),
                 held => format!(", {} of log held", HumanBytes(held)),
             },
@@ -239,15 +239,9 @@ mod tests {
         let status = Status {
             name: "shop".to_owned(),
             phase: Phase::Copying,
-            error: None,
-            started: true,
-            stuck: false,
             copied_rows: 1_000_000,
-            changes: 0,
-            lag: Duration::ZERO,
-            held_bytes: 0,
             copies: (0..1000).map(copy).collect(),
-            alerts: Vec::new(),
+            ..Status::default()
         };
         let rates = |rows| Rates { rows, changes: 0.0 };
         let lines = describe(&status, rates(1000.0));

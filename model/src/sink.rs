@@ -319,6 +319,8 @@ pub enum Encoded {
     Done,
     /// Nothing was added: call [`Encoder::adapt`], then offer the record again.
     NeedsAdapting,
+    /// Nothing was added, since the sink has refused the record and its settings allow that.
+    PassedOver,
 }
 
 #[async_trait]

@@ -2,6 +2,7 @@
 //! restarts, metrics, when to commit, and when to copy.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 use tokio::sync::watch;
@@ -100,8 +101,44 @@ pub struct Hold {
     pub behind_bytes: Option<u64>,
     /// How much log the source keeps for its sake.
     pub held_bytes: u64,
+    /// How much more it is willing to keep, if it has a limit.
+    pub room_bytes: Option<u64>,
     /// Whether the source has discarded log that the pipeline needs.
     pub lost: bool,
+}
+
+impl Hold {
+    pub fn margins(&self) -> Margins {
+        Margins {
+            behind_bytes: self.behind_bytes,
+            held_bytes: Some(self.held_bytes),
+            room_bytes: self.room_bytes,
+            retention: None,
+        }
+    }
+}
+
+/// How a pipeline stands in its source's log, in the measures that the source has. Those in bytes
+/// are as in [`Hold`].
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Margins {
+    pub behind_bytes: Option<u64>,
+    pub held_bytes: Option<u64>,
+    pub room_bytes: Option<u64>,
+    /// For how long the source keeps its log, whether it was read or not.
+    pub retention: Option<Duration>,
+}
+
+/// Lets a pipeline give up its [`Hold`] while its sink, and so its checkpoint, is out of reach.
+#[async_trait]
+pub trait Forfeit: Send + Sync {
+    /// Frees the log, and leaves a mark. Returns `false` while some process runs the pipeline.
+    async fn give_up(&self, pipeline: &str) -> Result<bool>;
+
+    async fn is_marked(&self, pipeline: &str) -> Result<bool>;
+
+    /// Called once the new start is durable.
+    async fn unmark(&self, pipeline: &str) -> Result<()>;
 }
 
 /// Names a record's transaction, given the members of its `source`. `None` if it is in none.
@@ -133,6 +170,10 @@ pub trait Source: Send + Sync {
     /// Whether its pipelines keep a [`Hold`] on it.
     fn has_holds(&self) -> bool {
         true
+    }
+
+    fn forfeit(&self) -> Option<&dyn Forfeit> {
+        None
     }
 
     /// Whether it would read what a sink in the same system writes to `topic`.
@@ -234,6 +275,11 @@ pub trait Log: Send + Sync {
     /// Looks at the source as it is now. Called before the first read, then every second or two.
     async fn survey(&self) -> Result<Survey>;
 
+    /// Called every few seconds, with the oldest position that is still needed.
+    async fn margins(&self, _floor: Position) -> Result<Margins> {
+        Ok(Margins::default())
+    }
+
     /// Fixes a view of `tables` as of one position. Each comes with the layout of its unfinished
     /// copy, if any. It is only called for tables that a survey has reported.
     async fn snapshot(&self, tables: &[(TableName, Option<Layout>)]) -> Result<Snapshot>;
@@ -267,8 +313,6 @@ pub struct Survey {
     pub news: Vec<(TableName, News)>,
     /// Tables that cannot be captured until a person acts. The others go on.
     pub alerts: Vec<Finding>,
-    /// How much log the source keeps for this pipeline.
-    pub held_bytes: u64,
 }
 
 #[derive(Debug)]
@@ -486,4 +530,13 @@ pub trait Outbox: Rows {
 
     /// Counts a change that was left out because a later one, or a copy, makes up for it.
     fn superseded(&mut self, table: &TableName);
+
+    /// Counts a bad record that the source has dealt with.
+    fn set_aside(&mut self, _how: SetAside) {}
+}
+
+#[derive(Clone, Copy, Debug)]
+pub enum SetAside {
+    PassedOver,
+    DeadLetter,
 }

@@ -50,7 +50,7 @@ pub async fn distributed(arguments: arguments::Distributed) -> Result<ExitCode> 
         return Ok(ExitCode::SUCCESS);
     };
 
-    let loggers = Arc::new(Loggers::new(console::set_levels));
+    let loggers = Arc::new(Loggers::new(crate::log::set_levels));
     let api = Api {
         worker: site.worker(),
         loggers: loggers.clone(),

@@ -5,6 +5,7 @@ mod cutover;
 #[cfg(feature = "kafka")]
 mod distributed;
 mod drop;
+mod manuals;
 mod recopy;
 mod registry;
 mod run;
@@ -43,6 +44,8 @@ pub async fn execute(command: Command) -> Result<ExitCode> {
         } => recopy::recopy(target, accept_schema).await,
         Command::Verify(arguments) => verify::verify(arguments).await,
         Command::Cutover(arguments) => cutover::cutover(arguments).await,
+        Command::Completions { shell } => manuals::completions(shell),
+        Command::Manual => manuals::manual(),
         Command::Drop(target) => each(&target, drop::drop).await,
         Command::Registry(arguments) => registry::registry(arguments).await,
         #[cfg(feature = "kafka")]

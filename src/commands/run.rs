@@ -19,7 +19,7 @@ use crate::arguments::Run;
 use crate::listener::Listener;
 use crate::plan::Plan;
 use crate::progress::{Progress, counted};
-use crate::{console, redact, signals};
+use crate::{console, log, redact, signals};
 
 pub async fn run(arguments: Run) -> Result<ExitCode> {
     let mut plans = Plan::all(&arguments.target)?;
@@ -136,10 +136,11 @@ impl Host {
             .iter()
             .find_map(|it| it.draft.sink.clone().zip(it.registry.clone()));
         let (sink, routes) = registry.unzip();
+        let own = self.metrics.router("/health").merge(log::router());
         let url = listener
-            .serve(self.metrics.router().merge(routes.unwrap_or_default()))
+            .serve(own.merge(routes.unwrap_or_default()))
             .await?;
-        tracing::info!("listening on {url}: /metrics, /health");
+        tracing::info!("listening on {url}: /metrics, /health, and the status page {url}/ui");
         self.served = sink.map(|sink| (sink, url));
         Ok(())
     }

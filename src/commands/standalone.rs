@@ -11,7 +11,7 @@ use rowtide_model::{Context, Error, Result};
 
 use super::worker;
 use crate::draft::Draft;
-use crate::{arguments, console, signals};
+use crate::{arguments, signals};
 
 pub async fn standalone(arguments: arguments::Standalone) -> Result<ExitCode> {
     let settings = WorkerSettings::load(&arguments.worker)?;
@@ -46,7 +46,7 @@ pub async fn standalone(arguments: arguments::Standalone) -> Result<ExitCode> {
     let site = Standalone::new(translator, store, files)?;
     let api = Api {
         worker: site.worker(),
-        loggers: Arc::new(Loggers::new(console::set_levels)),
+        loggers: Arc::new(Loggers::new(crate::log::set_levels)),
         id: listeners[0].address().to_string(),
         cluster_id,
     };

@@ -7,7 +7,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use rowtide_model::settings::Setting;
-use rowtide_model::source::Tolerance;
+use rowtide_model::source::{SetAside, Tolerance};
 use rowtide_model::transform::{Next, Step, Transform};
 use rowtide_model::{Arena, Error, ErrorKind, Record, Result, Schema, Shape, Value};
 use rowtide_schemas::{connect, json};
@@ -82,7 +82,7 @@ impl BadRecords {
         if !self.passes_over {
             return Err(error);
         }
-        let count = self.monitor.passed_over();
+        let count = self.monitor.set_aside(SetAside::PassedOver);
         if connect::is_logged(count, self.logs_all) {
             let (topic, message) = (record.topic, error.message());
             tracing::warn!(

@@ -8,7 +8,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use rowtide_model::sink::Lane;
-use rowtide_model::source::{Control, Flow, Log, Outbox, Pace, Rows, Stale, Window};
+use rowtide_model::source::{Control, Flow, Log, Outbox, Pace, Rows, SetAside, Stale, Window};
 use rowtide_model::{
     Entries, Envelope, Op, Position, Record, Result, TableName, Value, async_trait, lock, now_ms,
 };
@@ -275,6 +275,9 @@ impl Outbox for StreamLane {
             let (entries, sequel) = self.checkpoint();
             if !entries.is_empty() || self.router.is_dirty() {
                 self.router.commit(entries, sequel).await?;
+            } else {
+                // So that an idle lane hears of a commit that has failed.
+                self.router.flush().await?;
             }
         } else if pace == Pace::CaughtUp && (!capabilities.transactional || !self.router.is_dirty())
         {
@@ -321,5 +324,9 @@ impl Outbox for StreamLane {
 
     fn superseded(&mut self, table: &TableName) {
         self.shared.monitor.superseded(table);
+    }
+
+    fn set_aside(&mut self, how: SetAside) {
+        self.shared.monitor.set_aside(how);
     }
 }

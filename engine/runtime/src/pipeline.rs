@@ -9,8 +9,8 @@ use tokio_util::sync::CancellationToken;
 use tracing::Instrument;
 
 use crate::errors::Patience;
-use crate::metrics::Metrics;
-use crate::monitor::{Monitor, Phase, Status};
+use crate::guard::guard;
+use crate::monitor::{Metrics, Monitor, Phase, Status};
 use crate::spec::Spec;
 use crate::start::Instance;
 use crate::task::Task;
@@ -42,18 +42,29 @@ pub struct Pipeline {
 impl Pipeline {
     /// Starts it in the background, on the current Tokio runtime.
     pub fn start(spec: Spec, metrics: &Metrics) -> Self {
-        let monitor = metrics.monitor(&spec.name);
-        let (wish, wishes) = watch::channel(Wish::Run);
+        let monitor = metrics.monitor(&spec.name, spec.outline.clone(), spec.log_budget());
+        let (wish, mut wishes) = watch::channel(Wish::Run);
         let (finish, outcome) = watch::channel(None);
         let span = tracing::info_span!("pipeline", name = %spec.name);
         let instance = Arc::new(Instance::new(spec, monitor.clone()));
         let supervising = async move {
-            let outcome = supervise(&instance, wishes).await;
+            let mut guarding = std::pin::pin!(guard(&instance));
+            let outcome = tokio::select! {
+                outcome = supervise(&instance, wishes.clone()) => outcome,
+                never = &mut guarding => match never {},
+            };
+            let has_failed = outcome.is_err();
             match &outcome {
                 Ok(()) => instance.monitor.enter(Phase::Stopped),
                 Err(error) => instance.monitor.fail(Phase::Failed, error),
             }
             finish.send_replace(Some(outcome));
+            if has_failed {
+                tokio::select! {
+                    _ = wishes.wait_for(|wish| *wish == Wish::Stop) => {}
+                    never = guarding => match never {},
+                }
+            }
         };
         tokio::spawn(supervising.instrument(span));
         Self {
@@ -120,6 +131,7 @@ async fn supervise(instance: &Arc<Instance>, mut wishes: watch::Receiver<Wish>) 
             return Ok(());
         }
 
+        instance.brake.released().await;
         let (stop, began) = (CancellationToken::new(), Instant::now());
         let mut attempt = Task::spawn({
             let (instance, stop) = (instance.clone(), stop.clone());
@@ -127,6 +139,7 @@ async fn supervise(instance: &Arc<Instance>, mut wishes: watch::Receiver<Wish>) 
         });
         let outcome = tokio::select! {
             outcome = attempt.outcome() => outcome,
+            error = instance.brake.pulled() => Err(error),
             () = interrupted(&mut wishes) => {
                 stop.cancel();
                 match tokio::time::timeout(GRACE, attempt.outcome()).await {
@@ -137,6 +150,7 @@ async fn supervise(instance: &Arc<Instance>, mut wishes: watch::Receiver<Wish>) 
                 continue;
             }
         };
+        drop(attempt);
         let again = outcome
             .as_ref()
             .err()
@@ -189,8 +203,7 @@ impl Outage {
     /// Takes note of a failure, and says how long its outage has lasted. The one before is over if
     /// a record has arrived since, or the attempt ran for a good while.
     fn note(last: &mut Option<Self>, instance: &Instance, limit: Duration) -> Duration {
-        let status = instance.monitor.status();
-        let delivered = status.copied_rows + status.changes;
+        let delivered = instance.monitor.status().delivered();
         let ran = lock(&instance.running_since).take();
         let recovered = ran.is_some_and(|since| since.elapsed() >= limit.min(6 * LONGEST_BACK_OFF));
         last.take_if(|last| recovered || last.delivered != delivered);

@@ -142,7 +142,7 @@ async fn write(
     while let Some((item, _room)) = inbox.recv().await {
         match item {
             Item::Batch(batch) => {
-                monitor.wrote(batch.len());
+                monitor.wrote();
                 bytes += batch.len();
                 writer.write(batch).await?;
             }

@@ -12,7 +12,7 @@ use serde::Serialize;
 use crate::cutover::Retirement;
 use crate::folder::Folder;
 use crate::ledger::{Charter, Ledger};
-use crate::spec::{SnapshotMode, Spec};
+use crate::spec::Spec;
 
 pub struct Remote {
     name: String,
@@ -202,13 +202,10 @@ pub fn recall(checkpoint: &Checkpoint) -> Result<Resume<'_>> {
 
 /// Whether the source holds on to its log for a pipeline that has ended, having `started` well or not.
 pub async fn leaves_hold(spec: &Spec, started: bool) -> bool {
-    let keeps_log = spec.source.has_holds()
-        && !spec.temporary
-        && spec.config.snapshot_mode != SnapshotMode::InitialOnly;
     // A start that failed early does not know whether an earlier run left a slot.
     let left_earlier = async {
         let hold = tokio::time::timeout(Duration::from_secs(1), Remote::new(spec).hold()).await;
         matches!(hold, Ok(Ok(Some(_))))
     };
-    keeps_log && (started || left_earlier.await)
+    spec.keeps_log() && (started || left_earlier.await)
 }

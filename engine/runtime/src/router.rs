@@ -5,7 +5,7 @@ use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
 use rowtide_model::sink::{Capabilities, Encoded, Encoder, Lane, Lease, Stage, Target};
-use rowtide_model::source::{Absent, Stale, Window};
+use rowtide_model::source::{Absent, SetAside, Stale, Window};
 use rowtide_model::transform::{Purpose, Transform};
 use rowtide_model::{Arena, Entries, Error, Origin, Record, Result, Shape, TableName, lock};
 use rowtide_schemas::connect::TRANSFORMATION;
@@ -125,6 +125,8 @@ pub(crate) struct Router {
     /// or the transforms would give other results after them.
     bad: Vec<(usize, Error)>,
     tally: Tally,
+    /// What the results of the record that is on offer take so far.
+    record_bytes: usize,
     /// When the first record since the last commit was encoded.
     uncommitted_since: Option<Instant>,
     /// Of the batches that were queued since the last commit.
@@ -154,6 +156,7 @@ impl Router {
             encoded: 0,
             bad: Vec::new(),
             tally: Tally::default(),
+            record_bytes: 0,
             uncommitted_since: None,
             queued_bytes: 0,
             shared,
@@ -168,6 +171,7 @@ impl Router {
             return Ok(false);
         }
         let Self {
+            shared,
             chain,
             arena,
             routes,
@@ -178,7 +182,7 @@ impl Router {
             ..
         } = self;
         arena.reset();
-        let mut seen = 0;
+        let (mut seen, start) = (0, batch.len());
         let outcome = chain.run(*record, arena, &mut |result| {
             seen += 1;
             if seen <= *encoded || need.is_some() {
@@ -195,6 +199,10 @@ impl Router {
                 .inspect_err(|error| bad.push((seen, error.clone())))?
             {
                 Some(Encoded::Done) => *encoded = seen,
+                Some(Encoded::PassedOver) => {
+                    shared.monitor.set_aside(SetAside::PassedOver);
+                    *encoded = seen;
+                }
                 _ => {
                     *need = Some(Need::Encoder(
                         result.shape.clone(),
@@ -205,21 +213,23 @@ impl Router {
             }
             Ok(())
         });
+        self.record_bytes += self.batch.len().saturating_sub(start);
         if let Err(mut error) = outcome {
             if std::mem::take(&mut self.bad).is_empty() && error.code().is_none() {
                 error = error.with_code(TRANSFORMATION);
             }
-            (self.encoded, self.need) = (0, None);
+            (self.encoded, self.record_bytes, self.need) = (0, 0, None);
             return Err(error.during(format_args!("cannot write a record to {}", record.topic)));
         }
         if self.need.is_some() {
             return Ok(false);
         }
         self.bad.clear();
+        let bytes = std::mem::take(&mut self.record_bytes);
         if std::mem::take(&mut self.encoded) > 0 {
             // It stands for any number of rows, often none.
             if !record.origin.cascade {
-                self.tally.count(record);
+                self.tally.count(record, bytes);
             }
             self.uncommitted_since.get_or_insert_with(Instant::now);
         }

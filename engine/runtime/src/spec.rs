@@ -8,12 +8,13 @@ use std::time::Duration;
 use rowtide_model::settings::Settings;
 use rowtide_model::sink::{ExistingRows, Sink};
 use rowtide_model::source::{Demand, Source, Tolerance};
-use rowtide_model::transform::Transform;
+use rowtide_model::transform::{Purpose, Transform};
 use rowtide_model::{Error, Result, TableFilter, choice, settings};
 
 use crate::coordinator::Mender;
 use crate::errors::Patience;
 use crate::host::Host;
+use crate::monitor::Outline;
 
 /// Whether a setting is stored so that other commands run the pipeline under it, while a run may
 /// change it as it likes. `existing.rows=replace` is consent for one start.
@@ -64,6 +65,10 @@ settings! {
         "heartbeat.topic" heartbeat_topic: Option<String> = "",
         /// How often to look for new and altered tables, and for `rowtide recopy` requests.
         "table.poll.interval.ms" survey_interval: Duration = "2000",
+        /// How many megabytes of log Postgres may hold for a pipeline that is down, before that
+        /// [gives up its slot](operations.md#protecting-the-source). 0 means no limit. Empty means
+        /// 10240 for a mirror, which loses nothing by a new copy, and no limit for the others.
+        "log.budget.mb" log_budget_mb: Option<u64> = "",
         /// `none` stops at a record that cannot be read, transformed or written. `all`
         /// [passes over it](converters.md#errors).
         "errors.tolerance" tolerance: Tolerance = "none",
@@ -80,6 +85,14 @@ settings! {
 }
 
 impl Config {
+    /// Takes the default for a sink whose rows a new copy would bring back, each and all.
+    pub fn budget_as_mirror(&mut self) {
+        let copies_all = self.snapshot_mode == SnapshotMode::Initial && self.recopies();
+        if copies_all && self.existing_rows != ExistingRows::Merge {
+            self.log_budget_mb.get_or_insert(10_240);
+        }
+    }
+
     /// Takes the defaults for a sink that [fires events](rowtide_model::sink::Capabilities::fires_events).
     pub fn copy_only_on_request(&mut self, given: &Settings) {
         if !given.contains_key("snapshot.mode") {
@@ -122,6 +135,7 @@ pub struct Spec {
     pub transforms: Vec<Arc<dyn Transform>>,
     pub sink: Arc<dyn Sink>,
     pub config: Config,
+    pub outline: Outline,
     /// The settings that decide what the output looks like, and `tables`. They are stored with
     /// the position, so they must hold no secret.
     pub shaping: Settings,
@@ -159,6 +173,28 @@ impl Spec {
             "`{key}` makes records that are no rows, and this sink keeps only rows"
         ))
         .help("leave it out, or send them to Kafka, a webhook or files in a pipeline of their own"))
+    }
+
+    /// Whether the source holds on to its log for it, also while it is down.
+    pub(crate) fn keeps_log(&self) -> bool {
+        self.source.has_holds() && !self.temporary && self.config.streams()
+    }
+
+    /// In bytes.
+    pub(crate) fn log_budget(&self) -> Option<u64> {
+        let megabytes = self.config.log_budget_mb;
+        let megabytes = megabytes.filter(|it| *it > 0 && self.keeps_log())?;
+        Some(megabytes.saturating_mul(1 << 20))
+    }
+
+    /// Whether its records are events, which a second copy would fire again.
+    pub(crate) fn publishes(&self) -> bool {
+        (self.transforms.iter()).any(|it| it.purpose() == Purpose::Publishes)
+    }
+
+    /// Whether it may copy a table again unasked.
+    pub(crate) fn recopies(&self) -> bool {
+        (self.config.automatic_recopy).unwrap_or(self.config.recopies() && !self.publishes())
     }
 
     pub fn demand(&self) -> Demand {

@@ -9,7 +9,7 @@ use std::time::Instant;
 
 use rowtide_model::settings::Settings;
 use rowtide_model::sink::{Owner, Request};
-use rowtide_model::source::{Demand, HANDOVER, Identity, Stale};
+use rowtide_model::source::{Demand, Forfeit, HANDOVER, Identity, Stale};
 use rowtide_model::transform::{Purpose, Transform};
 use rowtide_model::{
     Checkpoint, Entries, Error, Finding, Position, Result, Severity, TableName, lock,
@@ -23,6 +23,7 @@ use crate::custody::Custody;
 use crate::cutover::Retirement;
 use crate::echo::NoEcho;
 use crate::errors::BadRecords;
+use crate::guard::Brake;
 use crate::keyed_log::Tombstones;
 use crate::ledger::{Charter, CopyOrder, Ledger, Repair};
 use crate::monitor::Monitor;
@@ -38,6 +39,7 @@ use crate::watcher::{self, Notice, Requests};
 pub(crate) struct Instance {
     pub spec: Spec,
     pub monitor: Arc<Monitor>,
+    pub brake: Brake,
     id: String,
     /// Set once it has had a good start. From then on, outages are retried.
     started: AtomicBool,
@@ -51,6 +53,7 @@ impl Instance {
         Self {
             spec,
             monitor,
+            brake: Brake::default(),
             id: format!("{:016x}", fastrand::u64(..)),
             started: AtomicBool::new(false),
             running_since: Mutex::default(),
@@ -69,6 +72,7 @@ impl Instance {
         };
         let (mut coordinator, mut watching) = begun?;
         self.started.store(true, Ordering::Relaxed);
+        self.monitor.resumed();
         *lock(&self.running_since) = Some(Instant::now());
         let (log, lease) = (coordinator.log.clone(), coordinator.shared.lease.clone());
         let outcome = async {
@@ -130,7 +134,7 @@ impl Instance {
         }
 
         let (mut capabilities, mut config) = (spec.sink.capabilities(), spec.config.clone());
-        let publishes = (spec.transforms.iter()).any(|it| it.purpose() == Purpose::Publishes);
+        let publishes = spec.publishes();
         if publishes {
             capabilities.fires_events = true;
             config.automatic_recopy.get_or_insert(false);
@@ -310,13 +314,18 @@ impl Instance {
             ) => Some(Repair { rows_per_second }),
             _ => None,
         });
-        let accept_gap = recopy_all || repair.is_some();
+        let forfeit = self.forfeited().await?;
+        let accept_gap = recopy_all || repair.is_some() || (forfeit.is_some() && spec.recopies());
         let resume = lock(&shared.ledger).resume(checkpoint, accept_gap);
         let demand = Demand {
             consent,
             ..spec.demand()
         };
-        let opened = spec.source.open(&demand, resume).await?;
+        let opened = spec.source.open(&demand, resume).await;
+        let opened = opened.map_err(|error| match forfeit.is_some() && !error.is_transient() {
+            true => error.during("the pipeline gave up its log at `log.budget.mb`"),
+            false => error,
+        })?;
         let is_handed_over = !resuming && checkpoint.0.contains_key(HANDOVER);
         {
             let mut ledger = lock(&shared.ledger);
@@ -380,6 +389,9 @@ impl Instance {
         if resuming || shared.capabilities.fires_events || !shared.aside_topics.is_empty() {
             coordinator.lane.settle().await?;
         }
+        if let Some(forfeit) = forfeit {
+            forfeit.unmark(&spec.name).await?;
+        }
 
         let watching = watcher::watch(
             coordinator.log.clone(),
@@ -389,6 +401,15 @@ impl Instance {
             found,
         );
         Ok((coordinator, Task::spawn(watching)))
+    }
+
+    /// `Some` if the pipeline has given up its log, and has not made a new start since.
+    async fn forfeited(&self) -> Result<Option<&dyn Forfeit>> {
+        let spec = &self.spec;
+        match spec.source.forfeit().filter(|_| spec.keeps_log()) {
+            Some(forfeit) if forfeit.is_marked(&spec.name).await? => Ok(Some(forfeit)),
+            _ => Ok(None),
+        }
     }
 
     /// Whether the output would change shape, which the user must have decided about.

@@ -6,11 +6,14 @@ use std::time::Duration;
 use rowtide_model::design::Counter;
 use rowtide_model::sink::{Request, Store};
 use rowtide_model::source::{Log, News};
-use rowtide_model::{Error, Result, TableName};
+use rowtide_model::{Error, Result, TableName, lock};
 
 use tokio::sync::mpsc;
 
 use crate::router::Shared;
+
+/// The log's margins cost some sources more than a look at their tables.
+pub(crate) const LOOKS_PER_MEASUREMENT: u32 = 5;
 
 pub(crate) enum Notice {
     Table(TableName, News),
@@ -44,7 +47,7 @@ impl Requests {
 
 pub(crate) async fn survey(log: &dyn Log, shared: &Shared) -> Result<Vec<Notice>> {
     let survey = log.survey().await?;
-    shared.monitor.surveyed(survey.alerts, survey.held_bytes);
+    shared.monitor.surveyed(&survey);
     Ok(survey
         .news
         .into_iter()
@@ -82,7 +85,7 @@ pub(crate) async fn watch(
     interval: Duration,
     notices: mpsc::UnboundedSender<Vec<Notice>>,
 ) -> Result<()> {
-    let mut counters = Vec::new();
+    let (mut counters, mut looks) = (Vec::new(), 0);
     loop {
         tokio::time::sleep(interval).await;
         // First, so that an instance that was replaced changes nothing more on the source.
@@ -97,5 +100,18 @@ pub(crate) async fn watch(
         send(survey(&*log, &shared).await?);
         send(requests.poll().await?);
         pass_counters(&*log, &shared, Some(&mut counters)).await?;
+        if looks == 0 && shared.config.streams() {
+            measure(&*log, &shared).await;
+        }
+        looks = (looks + 1) % LOOKS_PER_MEASUREMENT;
+    }
+}
+
+/// A figure that cannot be had is no reason to stop.
+async fn measure(log: &dyn Log, shared: &Shared) {
+    let floor = lock(&shared.ledger).floor();
+    match log.margins(floor).await {
+        Ok(margins) => shared.monitor.measured(margins),
+        Err(error) => tracing::debug!("cannot measure the log: {}", error.message()),
     }
 }

@@ -80,12 +80,18 @@ pub struct Chain {
     no_truncates: Transforms,
     destination: Transforms,
     listed: Listed,
+    keeps_every_change: bool,
 }
 
 impl Chain {
     /// Whether `transforms` names any.
     pub fn has_listed(&self) -> bool {
         !self.listed.all.is_empty()
+    }
+
+    /// Whether it surely leaves no change out, so that the rows' last states are all that it gives.
+    pub fn keeps_every_change(&self) -> bool {
+        self.keeps_every_change
     }
 
     pub fn joined(self) -> Transforms {
@@ -154,7 +160,12 @@ pub fn chain(reader: &mut Reader<'_>, extra: &[Extra<'_>]) -> Chain {
         ),
     }
     let predicates = predicate::read(&config.predicates, reader);
+    let is_mask = |name: &String| {
+        let class = reader.take(&format!("transforms.{name}.type"));
+        class.is_some_and(|class| class.contains("MaskField"))
+    };
     Chain {
+        keeps_every_change: config.skipped.is_empty() && config.names.iter().all(is_mask),
         sieves,
         no_truncates,
         destination: Vec::from_iter(config.destination.map(|template| Arc::new(template) as _)),

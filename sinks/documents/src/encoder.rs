@@ -211,7 +211,7 @@ impl<S: Session> Encoder for RowEncoder<S> {
                 .insert(record.origin.serial);
             if self.tenure.session.passes_over_refusals() {
                 tracing::warn!("a record is passed over: {}", error.message());
-                return Ok(Encoded::Done);
+                return Ok(Encoded::PassedOver);
             }
             return Err(error.clone());
         }

@@ -10,7 +10,7 @@ use std::sync::OnceLock;
 use std::time::Duration;
 
 use rowtide_model::source::{
-    Control, Flow, Layout, Log, Outbox, Pace, Snapshot, Survey, Tolerance,
+    Control, Flow, Layout, Log, Outbox, Pace, SetAside, Snapshot, Survey, Tolerance,
 };
 use rowtide_model::{Error, ErrorKind, Origin, Position, Result, TableName, async_trait, now_ms};
 use tokio::sync::Mutex;
@@ -325,6 +325,7 @@ impl Stream {
                     Tolerance::None => return Err(error),
                     Tolerance::All => tracing::warn!("passing over {}", error.message()),
                 }
+                out.set_aside(SetAside::PassedOver);
             }
             chunk.next += match (piece.ending, edge) {
                 (None, Edge::Unended) => piece.bytes.len(),

@@ -3,15 +3,19 @@
 
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex};
+use std::time::{Duration, Instant};
 
-use rowtide_client_kafka::{Cluster, TopicFacts};
-use rowtide_model::source::{Control, Layout, Log, Outbox, Snapshot, Survey};
+use rowtide_client_kafka::{Cluster, Configs, TopicFacts};
+use rowtide_model::source::{Control, Layout, Log, Margins, Outbox, Snapshot, Survey};
 use rowtide_model::{Error, Finding, Position, Result, TableName, async_trait, lock};
 
 use crate::goals::Goals;
 use crate::placing;
 use crate::selection::Selection;
 use crate::stream::Stream;
+
+/// How long the topics' retention is taken to stay, since their configs are a large answer.
+const RETENTION_HOLDS: Duration = Duration::from_secs(600);
 
 pub struct Shared {
     pub cluster: Arc<Cluster>,
@@ -28,6 +32,7 @@ pub struct TopicLog {
     stream: tokio::sync::Mutex<Stream>,
     /// One look at a time, so that an older one never undoes what a newer one has found.
     looking: tokio::sync::Mutex<()>,
+    margins: Mutex<Option<(Margins, Instant)>>,
 }
 
 impl TopicLog {
@@ -36,6 +41,7 @@ impl TopicLog {
             shared: stream.shared.clone(),
             stream: stream.into(),
             looking: Default::default(),
+            margins: Mutex::default(),
         }
     }
 
@@ -73,6 +79,29 @@ impl Log for TopicLog {
             alerts: missing.map(alert).collect(),
             ..Survey::default()
         })
+    }
+
+    /// Its retention is the shortest of the topics that discard records by their age.
+    async fn margins(&self, _: Position) -> Result<Margins> {
+        let known = *lock(&self.margins);
+        if let Some((margins, _)) = known.filter(|(_, at)| at.elapsed() < RETENTION_HOLDS) {
+            return Ok(margins);
+        }
+        let (cluster, keys) = (&self.shared.cluster, ["cleanup.policy", "retention.ms"]);
+        let found = self.shared.selection.find(cluster).await?;
+        let names = Vec::from_iter(found.into_iter().map(|topic| topic.name));
+        let retention = |configs: Configs| {
+            let deletes = configs.get(keys[0])?.contains("delete");
+            let millis = configs.get(keys[1]).filter(|_| deletes)?.parse().ok()?;
+            Some(Duration::from_millis(millis))
+        };
+        let configs = cluster.topic_configs(&names, &keys).await?;
+        let margins = Margins {
+            retention: configs.into_values().filter_map(retention).min(),
+            ..Margins::default()
+        };
+        *lock(&self.margins) = Some((margins, Instant::now()));
+        Ok(margins)
     }
 
     async fn snapshot(&self, _: &[(TableName, Option<Layout>)]) -> Result<Snapshot> {

@@ -7,7 +7,7 @@ use std::collections::HashSet;
 use std::sync::{Arc, Mutex};
 
 use rowtide_client_kafka::{Cluster, Consumed, Message, Producer, TopicSpec};
-use rowtide_model::source::Tolerance;
+use rowtide_model::source::{Outbox, SetAside, Tolerance};
 use rowtide_model::{Context, Error, Result, lock};
 use rowtide_schemas::connect;
 use rowtide_schemas::converter::{Converter, Converters};
@@ -63,8 +63,8 @@ impl Rejects {
     pub async fn take(
         &mut self,
         (spot, record): (Spot<'_>, &Consumed<'_>),
-        stage: Stage,
-        error: Error,
+        (stage, error): (Stage, Error),
+        out: &mut dyn Outbox,
     ) -> Result<()> {
         let (what, connect_stage, class) = self.blame(stage, &error);
         let error = error.during(format_args!("{what} at {spot}"));
@@ -83,8 +83,15 @@ impl Rejects {
                 remedy.unwrap_or_default()
             )));
         }
-        self.count += u64::from(is_new);
-        if is_new && connect::is_logged(self.count, self.config.logs_errors) {
+        if !is_new {
+            return Ok(());
+        }
+        self.count += 1;
+        out.set_aside(match self.config.dead_letters {
+            Some(_) => SetAside::DeadLetter,
+            None => SetAside::PassedOver,
+        });
+        if connect::is_logged(self.count, self.config.logs_errors) {
             tracing::warn!("{}; passed over ({} so far)", error.message(), self.count);
         }
         Ok(())

@@ -136,7 +136,11 @@ impl Stream {
                 .await?
             {
                 Fate::Sent => {}
-                Fate::Bad(stage, error) => self.rejects.take((spot, &record), stage, error).await?,
+                Fate::Bad(stage, error) => {
+                    self.rejects
+                        .take((spot, &record), (stage, error), out)
+                        .await?
+                }
                 Fate::Truncate(_) if self.truncation == Truncation::Skipped => {}
                 Fate::Truncate(truncate) => {
                     let (stamp, record) = (truncate.stamp, Kept::new(&record));
@@ -275,7 +279,7 @@ impl Stream {
             .send(record, &mut topic.shapes, Truncates::Send, out)
             .await?;
         if let Fate::Bad(stage, error) = fate {
-            self.rejects.take(record, stage, error).await?;
+            self.rejects.take(record, (stage, error), out).await?;
         }
         self.records += 1;
         Ok(())

@@ -3,7 +3,7 @@
 use std::sync::Mutex;
 use std::sync::atomic::{AtomicBool, Ordering};
 
-use rowtide_model::source::{Control, Demand, Layout, Log, Outbox, Snapshot, Survey};
+use rowtide_model::source::{Control, Demand, Layout, Log, Margins, Outbox, Snapshot, Survey};
 use rowtide_model::{Position, Result, TableName, async_trait, lock};
 
 use crate::catalog::Catalog;
@@ -79,6 +79,10 @@ impl Log for Capture {
             || listing.keys().any(|name| !self.demand.tables.matches(name));
         self.leaves_some_out.store(some, Ordering::Relaxed);
         Ok(lock(&self.catalog).update(&listing, now, &self.demand))
+    }
+
+    async fn margins(&self, _: Position) -> Result<Margins> {
+        self.deployment.margins().await
     }
 
     async fn snapshot(&self, tables: &[(TableName, Option<Layout>)]) -> Result<Snapshot> {

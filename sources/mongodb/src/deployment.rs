@@ -1,6 +1,9 @@
 //! The replica set or sharded cluster, and the simple questions that it is asked.
 
 use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
+use std::time::Duration;
 
 use futures_util::TryStreamExt;
 use mongodb::Client;
@@ -8,6 +11,7 @@ use mongodb::bson::{Document, RawDocument, RawDocumentBuf, Timestamp, doc, rawdo
 use mongodb::raw_batch_cursor::{RawBatch, RawBatchCursor};
 use rowtide_client_mongodb::bson::Elements;
 use rowtide_client_mongodb::{Address, from_driver};
+use rowtide_model::source::Margins;
 use rowtide_model::{Error, Name, Result};
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
@@ -40,6 +44,7 @@ impl Hello {
 pub(crate) struct Deployment {
     pub client: Client,
     pub config: Arc<Config>,
+    hides_oplog: Arc<AtomicBool>,
     /// `None` if all are captured.
     pub database: Option<Name>,
     /// The database here that the pipeline's own sink writes to.
@@ -59,6 +64,7 @@ impl Deployment {
             database: address.database().map(Name::from),
             output: None,
             hello: Hello::default(),
+            hides_oplog: Arc::default(),
         };
         deployment.hello = deployment.greet().await?;
         Ok(deployment)
@@ -102,6 +108,21 @@ impl Deployment {
             Err(error) if !error.is_transient() => Ok(None),
             entries => Ok(entries?.first().map(|entry| entry.ts.into())),
         }
+    }
+
+    /// The oplog is limited by its size, so this is how far it reaches back just now.
+    pub async fn margins(&self) -> Result<Margins> {
+        // The server logs each refusal.
+        if self.hides_oplog.load(Relaxed) {
+            return Ok(Margins::default());
+        }
+        let (oldest, now) = (self.oldest().await?, self.now().await?);
+        self.hides_oplog.store(oldest.is_none(), Relaxed);
+        let seconds = oldest.map(|oldest| now.seconds().saturating_sub(oldest.seconds()));
+        Ok(Margins {
+            retention: seconds.map(|it| Duration::from_secs(it.into())),
+            ..Margins::default()
+        })
     }
 
     /// The results of a command that the primary answers quickly, and with few.

@@ -147,6 +147,7 @@ impl Source for MongodbSource {
             position,
             behind_bytes: None,
             held_bytes: 0,
+            room_bytes: None,
             lost,
         }))
     }

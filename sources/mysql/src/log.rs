@@ -5,7 +5,7 @@ use std::sync::Arc;
 use rowtide_client_mysql::design::read_counters;
 use rowtide_client_mysql::{Connection, announce};
 use rowtide_model::design::Counter;
-use rowtide_model::source::{Control, Layout, Log, Outbox, Snapshot, Survey};
+use rowtide_model::source::{Control, Layout, Log, Margins, Outbox, Snapshot, Survey};
 use rowtide_model::{Finding, Position, Result, TableName, async_trait, lock};
 use tokio::sync::Mutex;
 
@@ -15,7 +15,7 @@ use crate::position::Anchors;
 use crate::reconcile::{is_near, reconcile};
 use crate::resume::explain;
 use crate::snapshot::Snapshots;
-use crate::{stream, survey};
+use crate::{standing, stream, survey};
 
 /// How often the history is compared with the server's catalog, while nothing suggests a difference.
 const SURVEYS_PER_COMPARISON: u32 = 15;
@@ -113,8 +113,13 @@ impl Log for MysqlLog {
         Ok(Survey {
             news: survey::news(capture, &mut watch.connection, is_first).await?,
             alerts: watch.alerts.clone(),
-            held_bytes: 0,
         })
+    }
+
+    async fn margins(&self, floor: Position) -> Result<Margins> {
+        let (feed, watch) = (&self.capture.feed, &mut *self.watch.lock().await);
+        let measuring = standing::margins(&mut watch.connection, feed.lineage.coordinates(floor));
+        feed.server.in_time(measuring).await
     }
 
     async fn snapshot(&self, tables: &[(TableName, Option<Layout>)]) -> Result<Snapshot> {

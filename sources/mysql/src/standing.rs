@@ -2,10 +2,11 @@
 //! which blocks no one and goes with its connection.
 
 use rowtide_client_mysql::{Connection, is_running};
-use rowtide_model::source::Hold;
+use rowtide_model::source::{Hold, Margins};
 use rowtide_model::{Position, Result};
 use rowtide_mysql_binlog as binlog;
 
+use crate::check;
 use crate::position::Anchors;
 
 pub(crate) async fn standing(
@@ -20,6 +21,7 @@ pub(crate) async fn standing(
         position: None,
         behind_bytes: Some(0),
         held_bytes: 0,
+        room_bytes: None,
         lost: false,
     };
     let Some(anchors) = anchors else {
@@ -38,9 +40,7 @@ pub(crate) async fn standing(
     hold.position = anchor.has_gtids.then(|| anchor.gtids.to_string());
     match file {
         Some((at, file)) => {
-            let later = files.iter().filter(|file| file.number >= at.file);
-            let size: u64 = later.map(|file| file.size).sum();
-            hold.behind_bytes = Some(size.saturating_sub(at.offset));
+            hold.behind_bytes = Some(bytes_after(at, &files));
             hold.position
                 .get_or_insert_with(|| format!("{}:{}", file.name, at.offset));
             hold.lost = file.size < at.offset;
@@ -48,4 +48,22 @@ pub(crate) async fn standing(
         None => hold.lost = is_same_server || !anchor.has_gtids,
     }
     Ok(hold)
+}
+
+pub(crate) async fn margins(
+    connection: &mut Connection,
+    floor: Option<binlog::Coordinates>,
+) -> Result<Margins> {
+    let files = binlog::files(connection).await?;
+    Ok(Margins {
+        behind_bytes: floor.map(|at| bytes_after(at, &files)),
+        retention: check::retention(connection).await?,
+        ..Margins::default()
+    })
+}
+
+fn bytes_after(at: binlog::Coordinates, files: &[binlog::File]) -> u64 {
+    let later = files.iter().filter(|file| file.number >= at.file);
+    let size: u64 = later.map(|file| file.size).sum();
+    size.saturating_sub(at.offset)
 }

@@ -84,7 +84,6 @@ impl<S: Session> Catalog<S> {
                 .cloned()
                 .chain(poller.waiting.alert())
                 .collect(),
-            held_bytes: 0,
         })
     }
 

@@ -171,6 +171,7 @@ impl<S: Session> Source for PollingSource<S> {
             position: None,
             behind_bytes: None,
             held_bytes: 0,
+            room_bytes: None,
             lost: false,
         };
         self.sessions.keep(session, Some(hold))

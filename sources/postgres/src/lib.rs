@@ -8,6 +8,7 @@ mod catalog;
 mod check;
 mod config;
 mod cutover;
+mod forfeit;
 mod handover;
 mod log;
 mod publication;

@@ -6,7 +6,9 @@ use std::time::{Duration, Instant};
 use rowtide_client_postgres::design::read_counters;
 use rowtide_client_postgres::{Connection, Lsn, quote_ident, quote_literal};
 use rowtide_model::design::Counter;
-use rowtide_model::source::{Control, Demand, Layout, Log, Outbox, Snapshot, Survey};
+use rowtide_model::source::{
+    Control, Demand, Hold, Layout, Log, Margins, Outbox, Snapshot, Survey,
+};
 use rowtide_model::{Context, Position, Result, TableName, async_trait};
 use tokio::sync::Mutex;
 
@@ -67,6 +69,12 @@ impl PostgresLog {
             next_look: Mutex::new(None),
             spent: false.into(),
         }
+    }
+
+    async fn lasting_slot(&self) -> Option<String> {
+        let seat = self.seat.lock().await;
+        let seat = seat.as_ref().filter(|_| !self.demand.temporary);
+        seat.map(|seat| seat.slot.clone())
     }
 
     /// A connection that can stream, and the slot to stream from.
@@ -192,33 +200,33 @@ impl Log for PostgresLog {
     }
 
     async fn survey(&self) -> Result<Survey> {
-        let seat = self
-            .seat
-            .lock()
-            .await
-            .as_ref()
-            .filter(|_| !self.demand.temporary)
-            .map(|seat| seat.slot.clone());
+        let seat = self.lasting_slot().await;
         let (mut tracker, mut next_look) = (self.tracker.lock().await, self.next_look.lock().await);
         let began = Instant::now();
         if *next_look.get_or_insert(began) < began {
             tracker.refresh().await?;
             *next_look = Some(Instant::now() + pause_after(began.elapsed()));
         }
-        let mut held_bytes = 0;
         if let Some(name) = seat {
             let found = self
                 .server
                 .in_time(slot::find(&mut tracker.connection, &name))
                 .await?;
             slot::reaches(found.as_ref(), &name, Position::MAX)?;
-            held_bytes = found.map_or(0, |slot| slot.held_bytes);
         }
         Ok(Survey {
             news: std::mem::take(&mut tracker.news),
             alerts: tracker.alerts.clone(),
-            held_bytes,
         })
+    }
+
+    async fn margins(&self, _: Position) -> Result<Margins> {
+        let Some(name) = self.lasting_slot().await else {
+            return Ok(Margins::default());
+        };
+        let connection = &mut self.tracker.lock().await.connection;
+        let found = self.server.in_time(slot::find(connection, &name)).await?;
+        Ok(found.map_or_else(Margins::default, |slot| Hold::from(slot).margins()))
     }
 
     async fn snapshot(&self, tables: &[(TableName, Option<Layout>)]) -> Result<Snapshot> {

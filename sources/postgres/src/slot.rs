@@ -24,6 +24,7 @@ pub(crate) struct Slot {
     pub running: bool,
     pub behind_bytes: u64,
     pub held_bytes: u64,
+    pub room_bytes: Option<u64>,
 }
 
 /// The slot that we keep for a pipeline, unless the user names one.
@@ -53,6 +54,7 @@ impl From<Slot> for Hold {
             position: slot.confirmed.map(|lsn| lsn.to_string()),
             behind_bytes: Some(slot.behind_bytes),
             held_bytes: slot.held_bytes,
+            room_bytes: slot.room_bytes,
             lost: slot.lost,
         }
     }
@@ -85,7 +87,8 @@ async fn select(connection: &mut Connection, condition: &str, param: &str) -> Re
     let sql = format!(
         "SELECT slot_name AS name, plugin, confirmed_flush_lsn AS confirmed, active_pid AS reader, {running} AS running,
                 coalesce(wal_status = 'lost' OR to_jsonb(s) ->> 'invalidation_reason' IS NOT NULL, false) AS lost,
-                greatest(log.head - confirmed_flush_lsn, 0) AS behind_bytes, greatest(log.head - restart_lsn, 0) AS held_bytes
+                greatest(log.head - confirmed_flush_lsn, 0) AS behind_bytes, greatest(log.head - restart_lsn, 0) AS held_bytes,
+                CASE WHEN safe_wal_size < 0 THEN 0 ELSE safe_wal_size END AS room_bytes
          FROM pg_replication_slots s,
               (SELECT CASE WHEN pg_is_in_recovery() THEN pg_last_wal_replay_lsn() ELSE pg_current_wal_lsn() END) log(head)
          WHERE database = current_database() AND {condition} ORDER BY slot_name"

@@ -6,7 +6,7 @@ use rowtide_client_postgres::{Address, Connection, announce};
 use rowtide_model::cutover::Inventory;
 use rowtide_model::settings::Reader;
 use rowtide_model::source::{
-    Demand, HANDOVER, Hold, Identity, Opened, Resume, Source, TransactionId,
+    Demand, Forfeit, HANDOVER, Hold, Identity, Opened, Resume, Source, TransactionId,
 };
 use rowtide_model::{
     Checkpoint, Context, Entries, Finding, Position, Result, TableFilter, Value, async_trait,
@@ -21,7 +21,7 @@ use crate::publication::{Publication, drop_ours};
 use crate::server::{Server, one};
 use crate::slot::{self, Kind};
 use crate::tracker::Tracker;
-use crate::{Config, check, cutover};
+use crate::{Config, check, cutover, forfeit};
 
 const LINEAGE: &str = "source.lineage";
 /// Messages count among a transaction's changes, and a stored position may be in the midst of one.
@@ -84,6 +84,10 @@ impl PostgresSource {
         })
     }
 
+    fn slot(&self, pipeline: &str) -> String {
+        slot::name_of(&self.server.config, pipeline)
+    }
+
     async fn connection(&self) -> Result<Connection> {
         let spare = self.spare.lock().await.take();
         match spare {
@@ -106,7 +110,7 @@ impl PostgresSource {
         position: Position,
         lineage: Option<Lineage>,
     ) -> Result<()> {
-        let name = slot::name_of(&self.server.config, &demand.pipeline);
+        let name = self.slot(&demand.pipeline);
         slot::reaches(
             slot::find(&mut tracker.connection, &name).await?.as_ref(),
             &name,
@@ -128,7 +132,34 @@ impl PostgresSource {
 }
 
 #[async_trait]
+impl Forfeit for PostgresSource {
+    async fn give_up(&self, pipeline: &str) -> Result<bool> {
+        let (mut connection, slot) = (self.connection().await?, self.slot(pipeline));
+        let giving_up = forfeit::give_up(&mut connection, &slot, pipeline);
+        let is_done = self.server.in_time(giving_up).await?;
+        self.done(connection, is_done).await
+    }
+
+    async fn is_marked(&self, pipeline: &str) -> Result<bool> {
+        let (mut connection, slot) = (self.connection().await?, self.slot(pipeline));
+        let asking = forfeit::is_marked(&mut connection, &slot);
+        let is_marked = self.server.in_time(asking).await?;
+        self.done(connection, is_marked).await
+    }
+
+    async fn unmark(&self, pipeline: &str) -> Result<()> {
+        let (mut connection, slot) = (self.connection().await?, self.slot(pipeline));
+        let unmarking = forfeit::unmark(&mut connection, &slot);
+        self.server.in_time(unmarking).await
+    }
+}
+
+#[async_trait]
 impl Source for PostgresSource {
+    fn forfeit(&self) -> Option<&dyn Forfeit> {
+        Some(self)
+    }
+
     async fn identify(&self) -> Result<Identity> {
         let mut connection = self.connection().await?;
         let sql = "SELECT current_database() AS label, current_database() || ' on system ' || system_identifier AS id FROM pg_control_system()";
@@ -204,6 +235,7 @@ impl Source for PostgresSource {
                 "replication slot {name} stays, and the server keeps its log until SELECT pg_drop_replication_slot('{name}')"
             );
         }
+        forfeit::unmark(&mut connection, &self.slot(pipeline)).await?;
         removed.extend(drop_ours(&mut connection, Some(pipeline)).await?);
         self.done(connection, removed).await
     }

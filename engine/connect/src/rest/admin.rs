@@ -22,10 +22,6 @@ pub fn routes() -> Router<Arc<Api>> {
         .route("/", get(root))
         .route("/health", get(Json(health)))
         .route(
-            "/metrics",
-            get(async |api: Shared| api.worker.runner.metrics.render()),
-        )
-        .route(
             "/admin/loggers",
             get(async |api: Shared| Json(api.loggers.all())),
         )

@@ -32,6 +32,7 @@ impl Api {
     /// `registry` serves the built-in schema registry, whose paths are none of Connect's.
     /// It also answers for unknown paths, in the form that the two share.
     pub fn router(self, registry: Router) -> Router {
+        let watching = self.worker.runner.metrics.router("/health/pipelines");
         let routes = (connectors::routes()
             .merge(plugins::routes())
             .merge(admin::routes()))
@@ -41,7 +42,8 @@ impl Api {
         .with_state(Arc::new(self));
         // A layer of the routes themselves would come too late to change the path.
         let outer = Router::new().fallback_service(routes);
-        outer.layer(middleware::from_fn(admit))
+        // The status page is a web page, and its routes change nothing.
+        watching.fallback_service(outer.layer(middleware::from_fn(admit)))
     }
 }
 

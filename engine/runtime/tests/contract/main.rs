@@ -69,7 +69,7 @@ async fn two_pipelines_in_one_process_share_nothing() {
     assert!(
         metrics[1]
             .render()
-            .contains(r#"pipeline="same",table=""} 3"#)
+            .contains(r#"pipeline="same",table="documents"} 3"#)
     );
 }
 

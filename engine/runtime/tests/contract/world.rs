@@ -112,6 +112,7 @@ impl World {
                 survey_interval: Duration::from_millis(10),
                 ..Config::default()
             },
+            outline: Default::default(),
             shaping: Default::default(),
             on_change: OnChange::Stop,
             state_folder: Default::default(),

@@ -14,7 +14,7 @@ use mongodb::bson::{RawDocumentBuf, cstr, rawdoc};
 use rowtide_client_mongodb::events::{self, Mark};
 use rowtide_model::settings::Reader;
 use rowtide_model::source::{
-    Control, Demand, Layout, Log, News, Opened, Outbox, Resume, Snapshot, Survey,
+    Control, Demand, Layout, Log, Margins, News, Opened, Outbox, Resume, Snapshot, Survey,
 };
 use rowtide_model::{Envelope, Finding, Position, Result, TableName, async_trait, lock};
 
@@ -238,6 +238,10 @@ impl Log for EventLog {
             survey.news.push((self.envelope.table().name.clone(), news));
         }
         Ok(survey)
+    }
+
+    async fn margins(&self, _: Position) -> Result<Margins> {
+        self.deployment.margins().await
     }
 
     async fn snapshot(&self, tables: &[(TableName, Option<Layout>)]) -> Result<Snapshot> {

@@ -2,7 +2,7 @@
 
 use std::sync::{Arc, Mutex};
 
-use rowtide_model::source::{Control, Layout, Log, News, Outbox, Snapshot, Survey};
+use rowtide_model::source::{Control, Layout, Log, Margins, News, Outbox, Snapshot, Survey};
 use rowtide_model::{Position, Result, TableName, async_trait, lock};
 
 use super::catalog::{Catalog, shape_of};
@@ -64,6 +64,10 @@ impl Log for TypedLog {
             }
         }
         Ok(survey)
+    }
+
+    async fn margins(&self, floor: Position) -> Result<Margins> {
+        self.plain.margins(floor).await
     }
 
     async fn snapshot(&self, tables: &[(TableName, Option<Layout>)]) -> Result<Snapshot> {

@@ -8,6 +8,8 @@ mod setup;
 mod tables;
 mod values;
 
+use std::time::Duration;
+
 use rowtide_client_mysql::{Connection, describe};
 use rowtide_model::source::Demand;
 use rowtide_model::{Finding, Name, Result};
@@ -22,6 +24,12 @@ use crate::server::Server;
 pub(crate) async fn refuse_setup(connection: &mut Connection, database: &str) -> Result<()> {
     let setup = Setup::read(connection).await?;
     Finding::refuse_blockers(&setup.blockers(connection, database).await?)
+}
+
+/// For how long the server keeps its binlog, if it tells.
+pub(crate) async fn retention(connection: &mut Connection) -> Result<Option<Duration>> {
+    let setup = Setup::read(connection).await?;
+    Ok(setup.retention_seconds().map(Duration::from_secs))
 }
 
 pub(crate) async fn check(

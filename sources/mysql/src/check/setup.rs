@@ -11,6 +11,7 @@ use super::grants::unless_denied;
 const VARIABLES: &str = "'log_bin', 'binlog_format', 'binlog_row_image', 'server_id', 'gtid_mode',
     'log_slave_updates', 'log_replica_updates', 'wsrep_on', 'binlog_expire_logs_seconds',
     'binlog_expire_logs_auto_purge', 'lower_case_table_names', 'basedir', 'version'";
+const RETENTION: &str = "binlog_expire_logs_seconds";
 const DAY: u64 = 86_400;
 /// A pipeline that stops on Friday evening may not be seen to before Monday.
 const SHORTEST_RETENTION: u64 = 3 * DAY;
@@ -190,6 +191,17 @@ impl Setup {
         Ok(findings)
     }
 
+    /// `None` if it keeps its binlog for ever, or by a setting of the provider's.
+    pub fn retention_seconds(&self) -> Option<u64> {
+        let seconds = self.get(RETENTION).parse().ok()?;
+        let purges = match self.provider() {
+            Some(Provider::Rds) => false,
+            // Azure takes 0 to mean at once, and others to mean never.
+            provider => seconds > 0 || provider == Some(Provider::Azure),
+        };
+        (purges && self.get("binlog_expire_logs_auto_purge") != "OFF").then_some(seconds)
+    }
+
     fn retention_advice(&self) -> Option<Finding> {
         const LOSS: &str = "and a pipeline that is down for longer must copy every table again";
         if self.provider() == Some(Provider::Rds) {
@@ -198,15 +210,11 @@ impl Setup {
                 "CALL mysql.rds_set_configuration('binlog retention hours', 168);",
             ));
         }
-        let variable = "binlog_expire_logs_seconds";
-        let seconds: u64 = self.get(variable).parse().ok()?;
-        // Azure takes 0 to mean at once, and others to mean never.
-        let purges = (seconds > 0 || self.provider() == Some(Provider::Azure))
-            && self.get("binlog_expire_logs_auto_purge") != "OFF";
-        (purges && seconds < SHORTEST_RETENTION).then(|| {
+        let seconds = self.retention_seconds()?;
+        (seconds < SHORTEST_RETENTION).then(|| {
             Finding::advice(
                 format!("the server keeps its binlog for {seconds} seconds, {LOSS}"),
-                self.set(variable, &(7 * DAY).to_string()),
+                self.set(RETENTION, &(7 * DAY).to_string()),
             )
         })
     }
