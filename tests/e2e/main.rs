@@ -19,6 +19,7 @@ mod mongodb;
 mod mongodb_classes;
 mod mongodb_sink;
 mod mysql;
+mod operations;
 mod polling;
 mod postgres;
 mod runtime;

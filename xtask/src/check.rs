@@ -1,11 +1,13 @@
-//! Format and lints, for Rust and for Python.
+//! Format and lints, for Rust, the status page, shell scripts and Python.
 
 use std::fs;
 use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 use rowtide_servers::command::{cargo, checkout, run};
-use rowtide_servers::python;
+use rowtide_servers::{python, tool};
+
+const PAGE_SCRIPT: &str = "engine/runtime/src/monitor/page/page.js";
 
 pub fn all() -> Result<()> {
     run(cargo().args(["fmt", "--all", "--check"]))?;
@@ -19,6 +21,17 @@ pub fn all() -> Result<()> {
     // "All" leaves out a test that plain `cargo test` does not run.
     for targets in ["--all-targets", "--test=e2e"] {
         run(cargo().args(["clippy", "--workspace", targets, "--", "--deny", "warnings"]))?;
+    }
+
+    let types = "--noEmit --allowJs --checkJs --strict --target es2023 --module es2022 --moduleDetection force";
+    for (name, arguments) in [
+        ("biome", "ci --error-on-warnings"),
+        ("tsc", &format!("{types} {PAGE_SCRIPT}")),
+        ("shellcheck", ".ci/run docker/furnish.sh"),
+    ] {
+        run(tool(name)?
+            .current_dir(checkout())
+            .args(arguments.split(' ')))?;
     }
 
     let files = python_files(checkout())?;

@@ -1,11 +1,13 @@
 //! The project's commands, the same on a laptop and in CI.
 //!
-//! Every build here names the whole workspace. Naming one package would give its dependencies
+//! Every build for development names the whole workspace. Naming one package would give its dependencies
 //! other features, and OpenSSL and librdkafka would be compiled a second time.
 
 mod check;
+mod dist;
 
 use std::os::unix::process::CommandExt;
+use std::path::{Path, PathBuf};
 use std::process::{Command, ExitCode};
 
 use anyhow::{Context, Result};
@@ -22,6 +24,7 @@ usage: cargo xtask COMMAND
   bless [FILTER]    regenerate snapshots and docs; read the diff
   bench [ARGS]      measure Rowtide beside Debezium and the databases' own tools;
                     `cargo xtask bench --help` lists the scenarios
+  dist              make the release's tarball, in target/dist
   servers           start Postgres, Kafka, MySQL, MariaDB, MongoDB and OpenSearch, until Ctrl-C
 
 Servers are installed on first use. ROWTIDE_CACHE chooses the folder.";
@@ -48,6 +51,7 @@ fn main() -> Result<ExitCode> {
                 args,
             )
         }
+        ["dist"] => dist::build(&target_folder()?),
         ["servers"] => servers(),
         ["help" | "--help" | "-h"] => {
             println!("{USAGE}");
@@ -80,16 +84,17 @@ fn test(filter: &[&str], env: &[(&str, &str)]) -> Result<()> {
 /// Builds the workspace, and replaces this process with one of its programs.
 fn become_program(profile: &str, name: &str, args: &[&str]) -> Result<()> {
     // Building xtask again may replace the running file, so its path is read first.
-    let xtask = std::env::current_exe()?;
-    let target = xtask
-        .ancestors()
-        .nth(2)
-        .context("xtask is not in a target folder")?;
-    let program = target.join(profile).join(name);
+    let program = target_folder()?.join(profile).join(name);
     let release = (profile == "release").then_some("--release");
     run(cargo().args(["build", "--workspace"]).args(release))?;
     Err(Command::new(&program).args(args).exec())
         .with_context(|| format!("cannot run {}", program.display()))
+}
+
+fn target_folder() -> Result<PathBuf> {
+    let xtask = std::env::current_exe()?;
+    let target = xtask.ancestors().nth(2).map(Path::to_owned);
+    target.context("xtask is not in a target folder")
 }
 
 fn servers() -> Result<()> {

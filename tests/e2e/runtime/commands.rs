@@ -37,7 +37,7 @@ fn metrics_count_what_is_durable_and_health_reports_a_failure() {
     assert_eq!(["r", "c", "u", "d"].map(count), [3.0, 2.0, 1.0, 5.0]);
     assert_eq!(probe.metric("phase", r#"phase="streaming""#), 1.0);
     assert_eq!(probe.metric("copy_progress_ratio", ""), 1.0);
-    assert!(probe.metric("written_bytes_total", "") > 750.0);
+    assert!(probe.metric("change_bytes_total", "") > 750.0);
     assert!(probe.metric("commit_duration_seconds_count", "") >= 2.0);
     let (code, health) = probe.health();
     assert_eq!((code, &health["healthy"]), (200, &json!(true)));

@@ -13,6 +13,7 @@
 mod api;
 mod avro;
 mod broker;
+mod browser;
 mod cluster;
 pub mod conformance;
 mod database;
@@ -39,6 +40,7 @@ pub use ::bson;
 pub use api::{Api, Reply};
 pub use avro::decimal_text;
 pub use broker::Broker;
+pub use browser::Browser;
 pub use cluster::{Cluster, Placement};
 pub use database::Database;
 pub use event::Event;

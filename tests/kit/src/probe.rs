@@ -27,6 +27,10 @@ impl Probe {
         run.args(["--listen", &self.address]).spawn()
     }
 
+    pub fn address(&self) -> &str {
+        &self.address
+    }
+
     /// The status and body of `/health`; 0 and null while nothing listens.
     pub fn health(&self) -> (u16, Value) {
         self.get("health").map_or((0, Value::Null), |(code, body)| {
@@ -78,7 +82,8 @@ impl Probe {
         self.wait_until(running, phase, || self.phase() == phase);
     }
 
-    fn get(&self, path: &str) -> Option<(u16, String)> {
+    /// `None` while nothing listens.
+    pub fn get(&self, path: &str) -> Option<(u16, String)> {
         let url = format!("http://{}/{path}", self.address);
         let reply = self.http.get(url).send().ok()?;
         Some((reply.status().as_u16(), reply.text().ok()?))

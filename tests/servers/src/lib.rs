@@ -5,9 +5,11 @@
 
 mod apicurio;
 pub mod cache;
+mod chromium;
 pub mod command;
 mod conda;
 mod connect;
+mod debian;
 mod driver;
 mod folder;
 pub mod java;
@@ -18,9 +20,12 @@ mod opensearch;
 mod port;
 mod postgres;
 mod process;
+mod prometheus;
 mod python;
+mod tools;
 
 pub use apicurio::Apicurio;
+pub use chromium::Chromium;
 pub use connect::{Connect, ConnectWorker};
 pub use driver::run_java;
 pub use folder::Folder;
@@ -32,4 +37,6 @@ pub use opensearch::{Opensearch, OpensearchOptions};
 pub use port::free_port;
 pub use postgres::{Postgres, PostgresOptions};
 pub use process::Process;
+pub use prometheus::Prometheus;
 pub use python::python;
+pub use tools::tool;

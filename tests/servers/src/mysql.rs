@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
-use anyhow::{Context, Result};
+use anyhow::Result;
 use nix::sys::signal::Signal;
 use nix::unistd::geteuid;
 
@@ -161,7 +161,7 @@ fn install(flavor: Flavor) -> Result<(PathBuf, PathBuf)> {
         Flavor::Mysql9 => "9.6.0",
         Flavor::Mysql8 => "8.0.33",
         Flavor::Mariadb => {
-            install_mariadb()?;
+            crate::debian::install(&MARIADB_PROGRAMS, &MARIADB_PACKAGES)?;
             return Ok(("/usr/bin".into(), MARIADB_PROGRAMS[0].into()));
         }
     };
@@ -172,33 +172,6 @@ fn install(flavor: Flavor) -> Result<(PathBuf, PathBuf)> {
     let bin = conda::environment(&format!("mysql-{version}"), &specs)?.join("bin");
     let program = bin.join("mysqld");
     Ok((bin, program))
-}
-
-fn install_mariadb() -> Result<()> {
-    // apt refuses to run twice at once.
-    let lock = std::fs::File::create(cache::root()?.join("mariadb.lock"))?;
-    lock.lock()?;
-    if MARIADB_PROGRAMS
-        .iter()
-        .all(|program| Path::new(program).exists())
-    {
-        return Ok(());
-    }
-    let advice = || {
-        format!(
-            "the tests need MariaDB: run sudo apt-get install {}",
-            MARIADB_PACKAGES.join(" ")
-        )
-    };
-    anyhow::ensure!(geteuid().is_root(), advice());
-    eprintln!("Installing {} with apt-get", MARIADB_PACKAGES.join(" and "));
-    output(Command::new("apt-get").arg("update")).with_context(advice)?;
-    let mut install = Command::new("apt-get");
-    install.env("DEBIAN_FRONTEND", "noninteractive");
-    install.args(["install", "--yes", "--no-remove", "--no-install-recommends"]);
-    output(install.args(MARIADB_PACKAGES))
-        .with_context(advice)
-        .map(drop)
 }
 
 /// A MySQL or MariaDB server on loopback.
