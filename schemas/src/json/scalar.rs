@@ -29,34 +29,23 @@ pub fn float<F: Serialize + Into<f64> + Copy>(number: F, out: &mut Vec<u8>) {
 
 /// Text as Java's Jackson escapes it: in upper case, and with a surrogate pair for each emoji.
 pub fn java_text(mut text: &str, out: &mut Vec<u8>) {
+    let is_escaped = |byte: &u8| matches!(byte, ..0x20 | b'"' | b'\\' | 0xf0..);
     out.push(b'"');
-    while let Some(place) = first_escaped(text.as_bytes()) {
-        out.extend_from_slice(&text.as_bytes()[..place]);
-        let mut rest = text[place..].chars();
-        escape(rest.next().unwrap_or_default(), out);
-        text = rest.as_str();
+    // This look has no early end, so the compiler takes many bytes at a time.
+    if text
+        .as_bytes()
+        .iter()
+        .fold(false, |found, byte| found | is_escaped(byte))
+    {
+        while let Some(place) = text.as_bytes().iter().position(is_escaped) {
+            out.extend_from_slice(&text.as_bytes()[..place]);
+            let mut rest = text[place..].chars();
+            escape(rest.next().unwrap_or_default(), out);
+            text = rest.as_str();
+        }
     }
     out.extend_from_slice(text.as_bytes());
     out.push(b'"');
-}
-
-/// Looks at eight bytes at a time. A borrow can flag a byte wrongly, but only after a true one.
-fn first_escaped(text: &[u8]) -> Option<usize> {
-    let each = |byte: u8| u64::from_le_bytes([byte; 8]);
-    let below = |word: u64, limit: u8| word.wrapping_sub(each(limit)) & !word;
-    let (words, tail) = text.as_chunks::<8>();
-    for (index, word) in words.iter().enumerate() {
-        let word = u64::from_le_bytes(*word);
-        let marks = below(word ^ each(b'"'), 1) | below(word ^ each(b'\\'), 1);
-        let emoji = word & word << 1 & word << 2 & word << 3;
-        let flags = (below(word, 0x20) | marks | emoji) & each(0x80);
-        if flags != 0 {
-            return Some(index * 8 + flags.trailing_zeros() as usize / 8);
-        }
-    }
-    let is_escaped = |byte: &u8| matches!(byte, ..0x20 | b'"' | b'\\' | 0xf0..);
-    let place = tail.iter().position(is_escaped)?;
-    Some(text.len() - tail.len() + place)
 }
 
 fn escape(letter: char, out: &mut Vec<u8>) {
@@ -158,25 +147,4 @@ fn digits<const WIDTH: usize>(mut number: i64, out: &mut Vec<u8>) {
         number /= 10;
     }
     out.extend_from_slice(&text);
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn each_byte_is_judged_alike_at_every_place() {
-        for (byte, filler) in (0..=255).flat_map(|byte| b" #]\xef\x80".map(|it| (byte, it))) {
-            let is_escaped = first_escaped(&[byte]).is_some();
-            for place in 0..19 {
-                let mut text = [filler; 19];
-                text[place] = byte;
-                assert_eq!(
-                    first_escaped(&text),
-                    is_escaped.then_some(place),
-                    "{text:?}"
-                );
-            }
-        }
-    }
 }
