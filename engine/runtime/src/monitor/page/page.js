@@ -31,6 +31,8 @@ const PATIENCE_MS = 5000;
 const CHART_MS = 120_000;
 /** Rows count when they commit, so the rate of a single second would jump. */
 const RATE_MS = 5000;
+/** A copy commits whole parts. */
+const COPY_RATE_MS = 30_000;
 /** With more pipelines, only those in trouble start unfolded. */
 const MOST_UNFOLDED = 6;
 /** @type {Record<string, string>} */
@@ -183,7 +185,8 @@ function sample(card, pipeline, time) {
   const rows = pipeline.copied_rows + pipeline.changes;
   // After a restart the counts begin again.
   card.samples = card.samples.filter((it) => it.time > time - CHART_MS && it.rows <= rows);
-  const base = card.samples.findLast((it) => it.time <= time - RATE_MS) ?? card.samples[0];
+  const since = time - (pipeline.state === "copying" ? COPY_RATE_MS : RATE_MS);
+  const base = card.samples.findLast((it) => it.time <= since) ?? card.samples[0];
   const rate = base ? (1000 * (rows - base.rows)) / Math.max(time - base.time, 1) : 0;
   const latest = { time, rows, rate, lag: pipeline.lag_seconds };
   card.samples.push(latest);
