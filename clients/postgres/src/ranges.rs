@@ -14,8 +14,8 @@ fn hashed(column: &Field) -> String {
         Type::Int(_) if ["smallint", "integer"].contains(&native) => name,
         Type::Bool | Type::Uuid | Type::Bytes | Type::Date => name,
         Type::Time | Type::Timestamp | Type::Instant => name,
-        // The hash of a bigint takes -1 for 4294967295.
-        Type::Int(_) if native == "bigint" => format!("int8send({name})"),
+        // The hash of a bigint folds its halves, and so takes -1 for 4294967295.
+        Type::Int(_) if native == "bigint" => format!("{name}, ({name} >> 32)::int"),
         Type::Text if native != "text" && !native.starts_with("character varying") => {
             // A cast may drop padding, or a prefix length.
             format!(r#"format('%L', {name}) COLLATE "C""#)
@@ -30,7 +30,14 @@ fn hash(columns: &[Field]) -> String {
 }
 
 fn range(ranges: &Ranges) -> String {
-    format!("({} & {})", hash(&ranges.key), Ranges::COUNT - 1)
+    let hash = match &ranges.key[..] {
+        // Keys that share a hash only share a range, and making a row of this one takes as long as its hash.
+        [key] if matches!(key.schema.native.as_deref(), Some("bigint" | "integer")) => {
+            format!("hashint8extended({}, 0)", quote_ident(&key.name))
+        }
+        key => hash(key),
+    };
+    format!("({hash} & {})", Ranges::COUNT - 1)
 }
 
 /// The query for the rows of `source`, which follows `FROM`.
