@@ -24,6 +24,7 @@ usage: cargo xtask COMMAND
   bless [FILTER]    regenerate snapshots and docs; read the diff
   bench [ARGS]      measure Rowtide beside Debezium and the databases' own tools;
                     `cargo xtask bench --help` lists the scenarios
+  chaos             put every source and sink through 1,080 random faults, in about an hour
   dist              make the release's tarball, in target/dist
   servers           start Postgres, Kafka, MySQL, MariaDB, MongoDB and OpenSearch, until Ctrl-C
 
@@ -51,6 +52,14 @@ fn main() -> Result<ExitCode> {
                 args,
             )
         }
+        ["chaos"] => run(cargo()
+            .args(["test", "--workspace", "--test", "e2e", "--"])
+            .args([
+                "conformance::chaos::campaign",
+                "--exact",
+                "--ignored",
+                "--nocapture",
+            ])),
         ["dist"] => dist::build(&target_folder()?),
         ["servers"] => servers(),
         ["help" | "--help" | "-h"] => {

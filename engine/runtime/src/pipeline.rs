@@ -13,7 +13,7 @@ use crate::guard::guard;
 use crate::monitor::{Metrics, Monitor, Phase, Status};
 use crate::spec::Spec;
 use crate::start::Instance;
-use crate::task::Task;
+use crate::task::{Task, with_its_tasks};
 
 const FIRST_BACK_OFF: Duration = Duration::from_millis(100);
 const LONGEST_BACK_OFF: Duration = Duration::from_secs(10);
@@ -135,7 +135,7 @@ async fn supervise(instance: &Arc<Instance>, mut wishes: watch::Receiver<Wish>) 
         let (stop, began) = (CancellationToken::new(), Instant::now());
         let mut attempt = Task::spawn({
             let (instance, stop) = (instance.clone(), stop.clone());
-            async move { instance.attempt(stop).await }
+            async move { with_its_tasks(instance.attempt(stop)).await }
         });
         let outcome = tokio::select! {
             outcome = attempt.outcome() => outcome,

@@ -63,6 +63,12 @@ impl<const FLAVOR: usize> Source for Binlog<FLAVOR> {
 }
 
 impl<const FLAVOR: usize> AddsColumns for Binlog<FLAVOR> {
+    const ALTERS: bool = true;
+
+    fn alter(&self, table: Table, choice: u16) {
+        self.0.sql(&table.altering(choice));
+    }
+
     fn add_column(&self, table: Table, column: &str, value: i64) {
         self.0.sql(&table.adding(column, value));
     }

@@ -8,7 +8,7 @@ use super::*;
 use crate::rowtide;
 
 /// The topics of Avro that a pipeline fills from `S`.
-struct Relayed<S>(S);
+pub struct Relayed<S>(S);
 
 impl<S: Source> Source for Relayed<S> {
     const KEYLESS: bool = S::KEYLESS;
@@ -41,9 +41,9 @@ impl<S: Source> Source for Relayed<S> {
         self.0.rows(table)
     }
 
-    fn relay(&self) {
+    fn upstream(&self) -> Option<Rowtide> {
         let command = self.0.attach(rowtide().arg("run"));
-        command.arg(Broker::shared().url()).once().succeed();
+        Some(command.arg(Broker::shared().url()))
     }
 
     fn plain(row: Value) -> Value {
@@ -52,13 +52,19 @@ impl<S: Source> Source for Relayed<S> {
 }
 
 impl<S: AddsColumns> AddsColumns for Relayed<S> {
+    const ALTERS: bool = S::ALTERS;
+
+    fn alter(&self, table: Table, choice: u16) {
+        self.0.alter(table, choice);
+    }
+
     fn add_column(&self, table: Table, column: &str, value: i64) {
         self.0.add_column(table, column, value);
     }
 }
 
 /// Topics under a prefix, which a pipeline from Kafka does not read. A file has one for all its tables.
-struct Copies(String);
+pub struct Copies(String);
 
 impl Sink for Copies {
     const EXACTLY_ONCE: bool = true;

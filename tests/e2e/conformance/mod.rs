@@ -1,6 +1,7 @@
 //! The connectors' entries in the conformance suite.
 
 mod binlog;
+mod chaos;
 mod envelopes;
 mod file;
 pub mod file_sink;

@@ -60,6 +60,12 @@ impl<const ENGINE: usize> Source for Polled<ENGINE> {
 }
 
 impl<const ENGINE: usize> AddsColumns for Polled<ENGINE> {
+    const ALTERS: bool = true;
+
+    fn alter(&self, table: Table, choice: u16) {
+        self.0.sql(&table.altering(choice));
+    }
+
     fn add_column(&self, table: Table, column: &str, value: i64) {
         self.0.sql(&table.adding(column, value));
     }

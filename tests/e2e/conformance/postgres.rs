@@ -83,6 +83,12 @@ impl Acknowledges for Postgres {
 }
 
 impl AddsColumns for Postgres {
+    const ALTERS: bool = true;
+
+    fn alter(&self, table: Table, choice: u16) {
+        self.db.sql(&table.altering(choice));
+    }
+
     fn add_column(&self, table: Table, column: &str, value: i64) {
         self.db.sql(&table.adding(column, value));
     }

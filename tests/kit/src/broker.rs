@@ -10,7 +10,6 @@ use rdkafka::client::DefaultClientContext;
 use rdkafka::error::KafkaResult;
 use rdkafka::producer::{BaseProducer, BaseRecord, DeliveryResult, Producer, ProducerContext};
 use rdkafka::{ClientConfig, ClientContext};
-use rowtide_servers::Kafka;
 
 use crate::{PATIENCE, Topic, wait_until};
 
@@ -23,14 +22,11 @@ pub struct Broker {
 impl Broker {
     /// The broker that all tests share.
     pub fn shared() -> &'static Self {
-        static SERVER: LazyLock<Kafka> = LazyLock::new(|| {
-            Kafka::options()
-                .without_optimiser()
-                .start()
-                .expect("cannot start Kafka")
-        });
         static SHARED: LazyLock<Broker> = LazyLock::new(|| {
-            Broker::at(&std::env::var("ROWTIDE_TEST_KAFKA").unwrap_or_else(|_| SERVER.url()))
+            Broker::at(
+                &std::env::var("ROWTIDE_TEST_KAFKA")
+                    .unwrap_or_else(|_| crate::shared::start_kafka()),
+            )
         });
         &SHARED
     }

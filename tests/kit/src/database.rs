@@ -7,17 +7,16 @@ use rowtide_servers::Postgres;
 use serde_json::Value;
 use url::Url;
 
+use crate::shared::Server;
 use crate::{Proxy, Session, unique_name};
 
 /// The superuser's URL for the shared server.
 fn shared_server() -> String {
-    static SERVER: LazyLock<Postgres> = LazyLock::new(|| {
-        Postgres::options()
-            .without_fsync()
-            .start()
-            .expect("cannot start Postgres")
+    static URL: LazyLock<String> = LazyLock::new(|| {
+        let server = Postgres::options().without_fsync().start();
+        Server::Postgres(server.expect("cannot start Postgres")).share()
     });
-    std::env::var("ROWTIDE_TEST_POSTGRES").unwrap_or_else(|_| SERVER.url())
+    std::env::var("ROWTIDE_TEST_POSTGRES").unwrap_or_else(|_| URL.clone())
 }
 
 /// A fresh database, owned by a fresh role of the same name that has `LOGIN REPLICATION` and a

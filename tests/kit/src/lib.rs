@@ -31,6 +31,7 @@ mod registry;
 mod rowtide;
 mod search;
 mod session;
+pub mod shared;
 mod sqlite;
 mod topic;
 mod wait;

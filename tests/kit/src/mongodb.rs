@@ -9,6 +9,7 @@ use rowtide_servers::Mongodb;
 use serde_json::Value;
 use tokio::runtime::Runtime;
 
+use crate::shared::Server;
 use crate::{Proxy, unique_name};
 
 /// The driver watches its servers in the background, so this has a thread of its own.
@@ -29,10 +30,13 @@ pub struct MongoDatabase {
 impl MongoDatabase {
     /// A database on the shared replica set.
     pub fn create() -> Self {
-        static SERVER: OnceLock<Mongodb> = OnceLock::new();
+        static URL: OnceLock<String> = OnceLock::new();
         let start = || (Mongodb::options().small().start()).expect("cannot start MongoDB");
         let server = std::env::var(Mongodb::VARIABLE);
-        let mut db = Self::create_at(&server.unwrap_or_else(|_| SERVER.get_or_init(start).url()));
+        let mut db = Self::create_at(
+            &server
+                .unwrap_or_else(|_| URL.get_or_init(|| Server::Mongodb(start()).share()).clone()),
+        );
         db.is_shared = true;
         db
     }

@@ -2,10 +2,11 @@
 
 use std::sync::{Mutex, MutexGuard, OnceLock, PoisonError};
 
-use rowtide_servers::{Flavor, Mysql, MysqlOptions};
+use rowtide_servers::{Flavor, MysqlOptions};
 use serde_json::Value;
 use url::Url;
 
+use crate::shared::Server;
 use crate::{MysqlSession, Proxy, unique_name};
 
 /// What the manual asks of a sink's user.
@@ -23,13 +24,13 @@ pub struct MysqlDatabase {
 impl MysqlDatabase {
     /// The superuser's URL for a shared server. Only MariaDB allows `LOAD DATA LOCAL` by default.
     pub fn shared_server(flavor: Flavor) -> String {
-        static SERVERS: [OnceLock<Mysql>; 3] = [const { OnceLock::new() }; 3];
+        static URLS: [OnceLock<String>; 3] = [const { OnceLock::new() }; 3];
         let start = || {
             let server = MysqlOptions::shared(flavor).start();
-            server.expect("cannot start MySQL")
+            Server::Mysql(server.expect("cannot start MySQL")).share()
         };
         std::env::var(flavor.variable())
-            .unwrap_or_else(|_| SERVERS[flavor as usize].get_or_init(start).url())
+            .unwrap_or_else(|_| URLS[flavor as usize].get_or_init(start).clone())
     }
 
     /// A database to write into, on the shared server of this flavor.

@@ -8,6 +8,7 @@ use mysql_async::{Column, Conn, Opts, OptsBuilder, Row};
 use serde_json::Value;
 use tokio::runtime::{Builder, Runtime};
 
+use crate::shared::Era;
 use crate::sorted;
 
 static RUNTIME: LazyLock<Runtime> = LazyLock::new(|| {
@@ -19,7 +20,11 @@ static RUNTIME: LazyLock<Runtime> = LazyLock::new(|| {
 });
 
 /// A connection, in utf8mb4 and UTC, for statements that must share one.
-pub struct MysqlSession(Conn);
+pub struct MysqlSession {
+    connection: Conn,
+    url: String,
+    era: Era,
+}
 
 impl MysqlSession {
     #[track_caller]
@@ -29,19 +34,26 @@ impl MysqlSession {
 
     pub(crate) fn try_connect(url: &str) -> mysql_async::Result<Self> {
         let options = OptsBuilder::from_opts(Opts::from_url(url)?).prefer_socket(false);
-        let mut session = Self(RUNTIME.block_on(Conn::new(options))?);
+        let mut session = Self {
+            era: Era::now(),
+            connection: RUNTIME.block_on(Conn::new(options))?,
+            url: url.to_owned(),
+        };
         session.run("SET NAMES utf8mb4, time_zone = '+00:00'")?;
         Ok(session)
     }
 
     pub(crate) fn is_alive(&mut self) -> bool {
-        RUNTIME.block_on(self.0.ping()).is_ok()
+        RUNTIME.block_on(self.connection.ping()).is_ok()
     }
 
     /// Runs statements separated by semicolons, and returns the rows of the first.
     fn run(&mut self, statements: &str) -> mysql_async::Result<Vec<Row>> {
+        if self.era.is_over() {
+            *self = Self::try_connect(&self.url)?;
+        }
         RUNTIME.block_on(async {
-            let mut result = self.0.query_iter(statements).await?;
+            let mut result = self.connection.query_iter(statements).await?;
             let rows = result.collect().await?;
             result.drop_result().await.map(|()| rows)
         })

@@ -87,6 +87,14 @@ impl Proxy {
         }
     }
 
+    /// Closes the clients' side of what is half open, as their own system does in the end.
+    pub fn give_up_half_open(&self) {
+        let state = self.network.state();
+        for link in state.links.iter().filter(|it| it.swallowing.load(SeqCst)) {
+            let _ = link.sockets[0].shutdown(Shutdown::Both);
+        }
+    }
+
     /// Holds all bytes back until [`resume`](Self::resume), and loses none.
     pub fn stall(&self) {
         self.network.state().stalled = true;

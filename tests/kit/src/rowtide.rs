@@ -48,6 +48,14 @@ impl Rowtide {
         longer
     }
 
+    /// This command line with each argument replaced.
+    pub fn map_args(&self, mut replace: impl FnMut(&str) -> String) -> Self {
+        Self {
+            args: self.args.iter().map(|arg| replace(arg)).collect(),
+            ..self.clone()
+        }
+    }
+
     /// This command line with `--set key=value` added.
     pub fn set(&self, key: &str, value: impl std::fmt::Display) -> Self {
         self.args(["--set", &format!("{key}={value}")])

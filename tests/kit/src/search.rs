@@ -7,6 +7,7 @@ use reqwest::blocking::Client;
 use rowtide_servers::Opensearch;
 use serde_json::{Value, json};
 
+use crate::shared::Server;
 use crate::{PATIENCE, Proxy, Rowtide, unique_name};
 
 /// The indices whose names start with a fresh prefix. Dropping it removes them.
@@ -19,10 +20,13 @@ pub struct SearchIndices {
 impl SearchIndices {
     /// On the shared server.
     pub fn create() -> Self {
-        static SERVER: OnceLock<Opensearch> = OnceLock::new();
+        static URL: OnceLock<String> = OnceLock::new();
         let start = || (Opensearch::options().small().start()).expect("cannot start OpenSearch");
         let server = std::env::var(Opensearch::VARIABLE);
-        Self::create_at(&server.unwrap_or_else(|_| SERVER.get_or_init(start).url()))
+        Self::create_at(&server.unwrap_or_else(|_| {
+            URL.get_or_init(|| Server::Opensearch(start()).share())
+                .clone()
+        }))
     }
 
     /// On the server of a URL that has a port on loopback.

@@ -3,10 +3,15 @@
 use postgres::{Client, NoTls, SimpleQueryMessage};
 use serde_json::Value;
 
+use crate::shared::Era;
 use crate::{PATIENCE, sorted};
 
 /// A connection, for statements that must share one: an open transaction, a lock, a `SET`.
-pub struct Session(Client);
+pub struct Session {
+    client: Client,
+    url: String,
+    era: Era,
+}
 
 impl Session {
     #[track_caller]
@@ -15,16 +20,23 @@ impl Session {
     }
 
     pub(crate) fn try_connect(url: &str) -> Result<Self, postgres::Error> {
-        Client::connect(url, NoTls).map(Self)
+        Ok(Self {
+            era: Era::now(),
+            client: Client::connect(url, NoTls)?,
+            url: url.to_owned(),
+        })
     }
 
     pub(crate) fn is_alive(&mut self) -> bool {
-        self.0.is_valid(PATIENCE).is_ok()
+        self.client().is_valid(PATIENCE).is_ok()
     }
 
     /// The driver's client, for `COPY` and bound parameters.
     pub fn client(&mut self) -> &mut Client {
-        &mut self.0
+        if self.era.is_over() {
+            *self = Self::connect(&self.url);
+        }
+        &mut self.client
     }
 
     /// Runs statements. Those of one call are one transaction, unless they say otherwise.
@@ -35,13 +47,13 @@ impl Session {
 
     /// Runs statements that may fail.
     pub fn try_sql(&mut self, statements: &str) -> Result<(), postgres::Error> {
-        self.0.batch_execute(statements)
+        self.client().batch_execute(statements)
     }
 
     /// A query's rows, each value as Postgres prints it.
     #[track_caller]
     pub fn rows(&mut self, query: &str) -> Vec<Vec<Option<String>>> {
-        let messages = match self.0.simple_query(query) {
+        let messages = match self.client().simple_query(query) {
             Ok(messages) => messages,
             Err(error) => match error.as_db_error() {
                 Some(refusal) => panic!("{refusal}\nin: {query}"),

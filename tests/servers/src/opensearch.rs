@@ -105,15 +105,19 @@ impl OpensearchOptions {
             }
             server.uid(uid).gid(gid);
         }
-        let ready = |log: &str| log.contains("Node started") && log.contains("recovered [0]");
-        let process = Process::serve(&mut server, Signal::SIGKILL, &folder.join("log"), ready)?;
         Ok(Opensearch {
-            process,
-            _folder: folder,
+            process: serve(&mut server, &folder)?,
+            server,
+            folder,
             version,
             port,
         })
     }
+}
+
+fn serve(server: &mut Command, folder: &Folder) -> Result<Process> {
+    let ready = |log: &str| log.contains("Node started") && log.contains("recovered [");
+    Process::serve(server, Signal::SIGKILL, &folder.join("log"), ready)
 }
 
 fn install(version: &str, java: &str) -> Result<PathBuf> {
@@ -137,7 +141,8 @@ fn install(version: &str, java: &str) -> Result<PathBuf> {
 /// An OpenSearch node on loopback.
 pub struct Opensearch {
     process: Process,
-    _folder: Folder,
+    server: Command,
+    folder: Folder,
     version: &'static str,
     port: u16,
 }
@@ -154,6 +159,12 @@ impl Opensearch {
             java_options: vec!["-Xms1g", "-Xmx1g", "-XX:+UseG1GC"],
             settings: Vec::new(),
         }
+    }
+
+    pub fn crash_and_start(&mut self) -> Result<()> {
+        self.process.stop(Signal::SIGKILL)?;
+        self.process = serve(&mut self.server, &self.folder)?;
+        Ok(())
     }
 
     pub fn version(&self) -> &'static str {

@@ -27,6 +27,19 @@ impl Table {
     pub fn adding(self, column: &str, value: i64) -> String {
         format!("ALTER TABLE {} ADD {column} int DEFAULT {value}", self.name)
     }
+
+    /// The statements for [`AddsColumns::alter`] in a SQL database.
+    pub fn altering(self, choice: u16) -> String {
+        let (name, new) = (self.name, format!("c{choice}"));
+        let add = format!("ALTER TABLE {name} ADD {new} varchar(9)");
+        match choice % 5 {
+            0 => format!("CREATE INDEX {name}_{new} ON {name} (stamp)"),
+            1 => add,
+            2 => format!("{add} DEFAULT 'new'"),
+            3 => format!("{add}; ALTER TABLE {name} DROP COLUMN {new}"),
+            _ => format!("{add}; ALTER TABLE {name} RENAME COLUMN {new} TO d{choice}"),
+        }
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -70,8 +83,10 @@ pub trait Source: Send + Sync + Sized + 'static {
 
     fn rows(&self, table: Table) -> Vec<Row>;
 
-    /// Where its rows reach the pipeline by way of another, has that one deliver them all.
-    fn relay(&self) {}
+    /// The pipeline by way of which its rows reach ours, if there is one.
+    fn upstream(&self) -> Option<Rowtide> {
+        None
+    }
 
     /// Turns a row as a sink has it, or null, into one with `id` and `stamp`.
     fn plain(row: Value) -> Value {
@@ -91,8 +106,14 @@ pub trait Acknowledges: Source {
 }
 
 pub trait AddsColumns: Source {
+    /// Whether it has DDL. Otherwise it adds a column by updating each row.
+    const ALTERS: bool = false;
+
     /// Adds an integer column in which old and new rows have `value`.
     fn add_column(&self, table: Table, column: &str, value: i64);
+
+    /// Runs the DDL that `choice` picks, which leaves `id` and `stamp` as they are.
+    fn alter(&self, _table: Table, _choice: u16) {}
 }
 
 pub trait Sink: Sized {

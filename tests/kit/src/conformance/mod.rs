@@ -20,11 +20,13 @@
 //! `ROWTIDE_TEST_SEED` picks other random writes and kills, and `ROWTIDE_TEST_KILLS` more kills.
 
 mod audit;
+mod chaos;
 mod fixture;
 mod load;
 pub mod scenarios;
 mod trial;
 
+pub use chaos::{Fault, chaos};
 pub use fixture::{
     Acknowledges, AddsColumns, Content, Entry, Row, Sink, Source, Stalls, Table, Write,
 };

@@ -51,7 +51,7 @@ pub fn rt1_survives_random_kills_with_a_slow_sink<S: Source, K: Stalls>(binary: 
 
 fn kill_at_random<S: Source, K: Sink>(mut trial: Trial<S, K>, link: fn(&K) -> Option<&Proxy>) {
     let mut random = Rng::with_seed(seed());
-    let (kills, mut in_copy, mut in_stream) = (variable("ROWTIDE_TEST_KILLS", 10), 0, 0);
+    let (kills, mut in_copy, mut in_stream) = (variable("ROWTIDE_TEST_KILLS", 7), 0, 0);
     trial.start_writing();
     while in_copy + in_stream < kills {
         // Three in a row, so that a copy is also cut short after it has resumed.

@@ -1,5 +1,6 @@
 //! One source, one sink, the pipeline between them, and a writer in the background.
 
+use std::path::Path;
 use std::sync::mpsc::{self, RecvTimeoutError};
 use std::sync::{Arc, Mutex, MutexGuard};
 use std::thread::JoinHandle;
@@ -54,6 +55,7 @@ pub(super) struct Trial<S, K> {
     binary: Rowtide,
     load: Arc<Mutex<Load>>,
     printed: String,
+    seed: u64,
 }
 
 impl<S: Source, K: Sink> Trial<S, K> {
@@ -63,7 +65,11 @@ impl<S: Source, K: Sink> Trial<S, K> {
     }
 
     pub fn with_sink(binary: &str, rows: usize, sink: fn(&str, &str) -> K) -> Self {
-        let (source, mut load) = (S::create(), Load::new(seed()));
+        Self::seeded(binary, rows, sink, seed())
+    }
+
+    pub fn seeded(binary: &str, rows: usize, sink: fn(&str, &str) -> K, seed: u64) -> Self {
+        let (source, mut load) = (S::create(), Load::new(seed));
         load.add_table(&source, KEYED, rows);
         if S::KEYLESS {
             load.add_table(&source, KEYLESS, rows / 4);
@@ -76,12 +82,21 @@ impl<S: Source, K: Sink> Trial<S, K> {
             binary: Rowtide::new(binary),
             load: Arc::new(Mutex::new(load)),
             printed: String::new(),
+            seed,
         }
     }
 
+    pub fn with_state_in(mut self, folder: &Path) -> Self {
+        self.binary = (self.binary).env("XDG_STATE_HOME", &folder.display().to_string());
+        self
+    }
+
     pub fn command(&self, verb: &str) -> Rowtide {
-        self.sink
-            .attach(self.source.attach(self.binary.arg(verb)))
+        self.tune(self.sink.attach(self.source.attach(self.binary.arg(verb))))
+    }
+
+    pub fn tune(&self, command: Rowtide) -> Rowtide {
+        command
             .set("table.poll.interval.ms", 200)
             .set("heartbeat.interval.ms", 200)
     }
@@ -174,7 +189,7 @@ impl<S: Source, K: Sink> Trial<S, K> {
             if let Content::Log(entries) = &content
                 && let Err(fault) = audit::history(entries, journal, promise)
             {
-                panic!("table {}, seed {}: {fault}", table.name, seed());
+                panic!("table {}, seed {}: {fault}", table.name, self.seed);
             }
             self.compare(table, &audit::rows(&content));
         }
@@ -182,7 +197,9 @@ impl<S: Source, K: Sink> Trial<S, K> {
 
     /// Delivers all that the source has.
     pub fn sync(&mut self) {
-        self.source.relay();
+        if let Some(upstream) = self.source.upstream() {
+            upstream.once().succeed();
+        }
         self.keep(&self.command("run").once().succeed());
     }
 
@@ -201,7 +218,7 @@ impl<S: Source, K: Sink> Trial<S, K> {
             found == wanted,
             "table {}, seed {}: the sink has {} rows and the source {}; they part at {first:?}",
             table.name,
-            seed(),
+            self.seed,
             found.len(),
             wanted.len(),
         );
