@@ -18,6 +18,8 @@ mod journal;
 mod plumbing;
 pub mod read_back;
 mod record;
+#[doc(hidden)]
+pub mod sample;
 mod schema;
 pub mod settings;
 pub mod sink;

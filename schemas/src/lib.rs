@@ -3,7 +3,8 @@
 //! A sink binds a [`Serializer`] to each target once, and then encodes rows with no lookups. A
 //! source's [`Deserializer`] plans each writer's schema once, and then borrows from the bytes.
 
-mod avro;
+#[doc(hidden)]
+pub mod avro;
 pub mod calendar;
 pub mod connect;
 pub mod converter;

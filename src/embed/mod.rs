@@ -78,12 +78,21 @@ impl Builder {
         self.sink(HandlerSink::new(handler))
     }
 
+    /// Finds the mistakes in the URLs and settings, without connecting.
+    pub fn validate(&self) -> Result<()> {
+        self.plan().map(drop)
+    }
+
     /// Starts it on the current Tokio runtime, which must have several threads. This fails only for
     /// a mistake in the settings; [`Pipeline::wait`] tells of any other.
     pub fn start(self) -> Result<Pipeline> {
-        draft::check_name(self.draft.name.as_deref().unwrap_or_default())?;
-        let mut spec = Plan::new(self.draft)?.spec;
+        let mut spec = self.plan()?.spec;
         spec.once = self.once;
         Ok(Pipeline::start(spec, &self.metrics))
+    }
+
+    fn plan(&self) -> Result<Plan> {
+        draft::check_name(self.draft.name.as_deref().unwrap_or_default())?;
+        Plan::new(self.draft.clone())
     }
 }

@@ -257,7 +257,10 @@ impl Place {
             if !wait.pause(Duration::from_millis(2)) {
                 let message = format!("a transaction on topic {} is still open", self.topic);
                 return match patience {
-                    Patience::Complete => Err(Error::transient(message)),
+                    Patience::Complete => Err(Error::transient(message).help(
+                        "if it outlasts transaction.timeout.ms, the broker has lost its end: abort what \
+                         `kafka-transactions.sh find-hanging` lists, and then run `rowtide recopy`",
+                    )),
                     Patience::Brief | Patience::None => Ok(stable),
                 };
             }

@@ -153,6 +153,12 @@ impl FileStore {
     }
 }
 
+#[test]
+fn opens_what_format_1_stored() {
+    use rowtide_model::sample::assert_opens;
+    assert_opens::<Content<BTreeMap<String, Entry>>>("1/worker-connectors", "");
+}
+
 #[cfg(test)]
 mod tests {
     use std::os::unix::fs::PermissionsExt;

@@ -110,3 +110,9 @@ impl Claims {
         std::mem::take(&mut self.unsaved)
     }
 }
+
+#[test]
+fn opens_what_format_1_stored() {
+    use rowtide_model::sample::assert_opens;
+    assert_opens::<Claim>("1/document-store", "/head/set/sink.claim.orders");
+}

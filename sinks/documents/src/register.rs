@@ -286,3 +286,9 @@ impl<S: System> Store for ShelfStore<S> {
         Ok(true)
     }
 }
+
+#[test]
+fn opens_what_format_1_stored() {
+    use rowtide_model::sample::assert_opens;
+    assert_opens::<Stamped<Head>>("1/document-store", "/head");
+}

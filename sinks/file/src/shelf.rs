@@ -242,3 +242,10 @@ impl Shelf {
         journal.complete(&self.site.place.folder)
     }
 }
+
+#[test]
+fn opens_what_format_1_stored() {
+    use rowtide_model::sample::assert_opens;
+    assert_opens::<LastCommit>("1/file-checkpoint", "/sink.commit");
+    assert_opens::<Series>("1/file-checkpoint", "/sink.file.lines.jsonl");
+}

@@ -149,6 +149,12 @@ impl Store for TopicStore {
     }
 }
 
+#[test]
+fn opens_what_format_1_stored() {
+    use rowtide_model::sample::assert_opens;
+    assert_opens::<Stored<String>>("1/pipeline-topic", "/sink.schemas");
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

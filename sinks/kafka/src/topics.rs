@@ -394,3 +394,9 @@ impl Known {
         }
     }
 }
+
+#[test]
+fn opens_what_format_1_stored() {
+    use rowtide_model::sample::assert_opens;
+    assert_opens::<Entry>("1/pipeline-topic", "/sink.topic.shop.orders/value");
+}

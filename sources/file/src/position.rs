@@ -102,3 +102,9 @@ impl Progress {
         entries
     }
 }
+
+#[test]
+fn opens_what_format_1_stored() {
+    use rowtide_model::sample::assert_opens;
+    assert_opens::<Progress>("1/file-checkpoint", "/source.file");
+}

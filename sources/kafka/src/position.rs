@@ -82,6 +82,12 @@ impl Progress {
     }
 }
 
+#[test]
+fn opens_what_format_1_stored() {
+    use rowtide_model::sample::assert_opens;
+    assert_opens::<Place>("1/kafka-checkpoint", "/source.topic.shop.orders");
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

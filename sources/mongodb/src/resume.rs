@@ -247,3 +247,11 @@ pub(crate) fn rolled_over(position: Position) -> Error {
         ClusterTime::before(position)
     ))
 }
+
+#[test]
+fn opens_what_format_1_stored() {
+    use rowtide_model::sample::assert_opens;
+    assert_opens::<Origin>("1/mongodb-checkpoint", "/source.origin");
+    assert_opens::<Position>("1/mongodb-checkpoint", "/source.progress");
+    assert_opens::<crate::catalog::Facts>("1/mongodb-checkpoint", "/table.1/facts");
+}

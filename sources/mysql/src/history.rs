@@ -189,3 +189,11 @@ impl History {
         self.unsaved.get_or_insert_default().insert(name.clone());
     }
 }
+
+#[test]
+fn opens_what_format_1_stored() {
+    use rowtide_model::sample::assert_opens;
+    assert_opens::<StoredCatalog>("1/mysql-checkpoint", "/source.catalog");
+    assert_opens::<StoredTable>("1/mysql-checkpoint", "/source.table.orders");
+    assert_opens::<crate::news::Facts>("1/mysql-checkpoint", "/table.1/facts");
+}

@@ -180,6 +180,15 @@ impl Anchors {
     }
 }
 
+#[test]
+fn opens_what_format_1_stored() {
+    let sample = include_str!("../../../tests/stored/1/mysql-checkpoint.json");
+    let sample: Checkpoint = serde_json::from_str(sample).unwrap();
+    let mut again = Entries::default();
+    Anchors::load(&sample).unwrap().unwrap().store(&mut again);
+    assert_eq!(again.0[ENTRY].as_ref(), sample.0.get(ENTRY));
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

@@ -428,3 +428,9 @@ fn same_columns(sent: &[ColumnOrigin], facts: &Facts) -> bool {
                 || (sent.type_oid, sent.typmod) == (known.type_oid, known.typmod))
     })
 }
+
+#[test]
+fn opens_what_format_1_stored() {
+    use rowtide_model::sample::assert_opens;
+    assert_opens::<Ranges>("1/postgres-checkpoint", "/table.1/copy/layout/detail");
+}

@@ -372,3 +372,10 @@ impl Source for PostgresSource {
         })
     }
 }
+
+#[test]
+fn opens_what_format_1_stored() {
+    use rowtide_model::sample::assert_opens;
+    assert_opens::<Lineage>("1/postgres-checkpoint", "/source.lineage");
+    assert_opens::<crate::catalog::Facts>("1/postgres-checkpoint", "/table.1/facts");
+}

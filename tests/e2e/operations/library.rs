@@ -56,6 +56,6 @@ fn a_handler_gets_every_row_and_digit_through_a_refusal_and_resumes() {
     assert_eq!(events[0].topic, db.topic("t"));
     assert!(events[0].value.get().contains(digits));
 
-    let mistake = builder.set("tabels", "t").start().err().unwrap();
+    let mistake = builder.set("tabels", "t").validate().unwrap_err();
     assert!(mistake.message().contains("the nearest is `tables`"));
 }

@@ -6,6 +6,7 @@ mod outages;
 mod restarts;
 mod signals;
 mod sizes;
+mod stored;
 
 use std::time::Duration;
 

@@ -271,3 +271,9 @@ fn one_part(estimated_rows: u64, provisional: bool) -> Layout {
         detail: serde_json::json!({ "provisional": provisional }),
     }
 }
+
+#[test]
+fn opens_what_format_1_stored() {
+    use rowtide_model::sample::assert_opens;
+    assert_opens::<Ranges>("1/mysql-checkpoint", "/table.1/copy/layout/detail");
+}

@@ -68,7 +68,7 @@ pub struct Fields<'a> {
 
 impl<'a> Fields<'a> {
     #[inline]
-    pub(super) fn new(mut bytes: &'a [u8]) -> Result<Self> {
+    pub fn new(mut bytes: &'a [u8]) -> Result<Self> {
         let count = take(&mut bytes).ok_or_else(|| violation("a row is cut short"))?;
         Ok(Self {
             remaining: u16::from_be_bytes(count),

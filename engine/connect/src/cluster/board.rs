@@ -16,8 +16,17 @@ use super::configs::{Revision, parse, put};
 use super::plan::Plan;
 use crate::task::{State, TaskId};
 
+/// It stands in the plan, for the whole topic.
+const FORMAT: u32 = 1;
 const PLAN: &str = "plan";
 const REPORT: &str = "task.";
+
+#[derive(Serialize, Deserialize)]
+struct Stamped<T> {
+    format: u32,
+    #[serde(flatten)]
+    content: T,
+}
 
 /// A worker has a report up for as long as it has the task.
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
@@ -100,13 +109,14 @@ impl Board {
             Some((TaskId::new(name, number.parse().ok()?), parse(item)?))
         };
         let unreadable = || {
-            Error::stop(format!("the plan in topic {} cannot be read", self.topic.topic()))
+            Error::stop(format!("the plan in topic {} is damaged, or from a later release", self.topic.topic()))
                 .help("run the release of Rowtide that wrote it, or stop all workers and delete the topic")
         };
-        let plan = latest
-            .items
-            .get(PLAN)
-            .map(|it| parse(it).ok_or_else(unreadable));
+        let plan = latest.items.get(PLAN).map(|item| {
+            let stamped = parse::<Stamped<Json>>(item).filter(|it| it.format <= FORMAT);
+            let plan = stamped.and_then(|it| serde_json::from_value(it.content).ok());
+            plan.ok_or_else(unreadable)
+        });
         Ok(Notices {
             plan: plan.transpose()?.unwrap_or_default(),
             reports: latest.under(REPORT).filter_map(report).collect(),
@@ -115,13 +125,21 @@ impl Board {
 }
 
 pub fn plan_record(plan: &Plan) -> Put {
-    put(PLAN, "", json!(plan))
+    let (format, content) = (FORMAT, plan);
+    put(PLAN, "", json!(Stamped { format, content }))
 }
 
 /// `None` takes it down.
 pub fn report_record(task: &TaskId, report: Option<&Report>) -> Put {
     let name = format!("{}.{}", task.number, task.connector);
     put(REPORT, &name, json!(report))
+}
+
+#[test]
+fn opens_what_format_1_stored() {
+    use rowtide_model::sample::assert_opens;
+    assert_opens::<Stamped<Plan>>("1/cluster-topic", "/plan");
+    assert_opens::<Report>("1/cluster-topic", "/task.0.lines");
 }
 
 #[cfg(test)]

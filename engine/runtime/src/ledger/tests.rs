@@ -118,3 +118,12 @@ fn rt6_refuses_a_newer_format_and_a_missing_position() {
             .contains("damaged")
     );
 }
+
+#[test]
+fn opens_what_format_1_stored() {
+    use rowtide_model::sample::assert_opens;
+    assert_opens::<Charter>("1/postgres-checkpoint", "/pipeline");
+    assert_opens::<Stream>("1/postgres-checkpoint", "/stream");
+    assert_opens::<TableEntry>("1/postgres-checkpoint", "/table.1");
+    assert_opens::<PartSet>("1/postgres-checkpoint", "/copied.1.0");
+}

@@ -291,3 +291,9 @@ pub fn documents<'a>(record: &Record<'a>) -> Vec<&'a [u8]> {
     };
     (rows.iter().take(part::AFTER + 1).rev().filter_map(document)).collect()
 }
+
+#[test]
+fn opens_what_format_1_stored() {
+    use rowtide_model::sample::assert_opens;
+    assert_opens::<Stored>("1/mongodb-checkpoint", "/source.columns.shop.orders");
+}
