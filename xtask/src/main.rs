@@ -24,7 +24,7 @@ usage: cargo xtask COMMAND
   bless [FILTER]    regenerate snapshots and docs; read the diff
   bench [ARGS]      measure Rowtide beside Debezium and the databases' own tools;
                     `cargo xtask bench --help` lists the scenarios
-  chaos             put every source and sink through 1,080 random faults, in about an hour
+  chaos             put every source and sink through 1,080 random faults, in half an hour
   dist              make the release's tarball, in target/dist
   servers           start Postgres, Kafka, MySQL, MariaDB, MongoDB and OpenSearch, until Ctrl-C
 

@@ -5,6 +5,7 @@ use rowtide_kit::{Proxy, Receiver, Rowtide};
 pub struct Webhook {
     receiver: Receiver,
     link: Proxy,
+    name: String,
 }
 
 impl Sink for Webhook {
@@ -14,12 +15,18 @@ impl Sink for Webhook {
     fn create(_: &str, _: &str) -> Self {
         let receiver = Receiver::start();
         let link = Proxy::to(receiver.port());
-        Self { receiver, link }
+        Self {
+            receiver,
+            link,
+            name: rowtide_kit::unique_name(),
+        }
     }
 
     fn attach(&self, command: Rowtide) -> Rowtide {
         command
             .arg(format!("http://127.0.0.1:{}/hook", self.link.port()))
+            // Otherwise its name would change with the way to it.
+            .args(["--name", &self.name])
             .set("snapshot.mode", "initial")
             .set("recopy.automatic", true)
             .set("http.batch.max.events", 50)

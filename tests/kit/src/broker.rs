@@ -84,6 +84,8 @@ impl Broker {
         let count = partitions.try_into().expect("too many partitions");
         let mut topic = NewTopic::new(name, count, TopicReplication::Fixed(1));
         topic.config = configs.to_vec();
+        // Unlike the request below, this one waits for a broker that was restarted.
+        self.partition_counts();
         let reply = self.admin.create_topics([&topic], &AdminOptions::new());
         self.settle(name, partitions, reply);
     }

@@ -82,6 +82,7 @@ impl MysqlDatabase {
         (server.path_segments_mut().expect("the URL has a host"))
             .clear()
             .push(name);
+        superuser.reconnect_at(server.as_str());
         let mut url = server.clone();
         url.set_username(user).expect("the URL has a host");
         url.set_password(Some(&password))

@@ -43,6 +43,11 @@ impl MysqlSession {
         Ok(session)
     }
 
+    /// After a restart of the server.
+    pub(crate) fn reconnect_at(&mut self, url: &str) {
+        self.url = url.to_owned();
+    }
+
     pub(crate) fn is_alive(&mut self) -> bool {
         RUNTIME.block_on(self.connection.ping()).is_ok()
     }

@@ -26,8 +26,8 @@ impl Stage {
             let Some(mut url) = url else {
                 return argument.to_owned();
             };
-            // A broker tells its clients its own address, and a webhook's is a part of its name.
-            let is_movable = !["kafka", "http"].contains(&url.scheme());
+            // A broker tells its clients its own address.
+            let is_movable = url.scheme() != "kafka";
             let link = url.port().filter(|_| is_movable).map(Proxy::to);
             ends.push((url.scheme().to_owned(), link));
             match &ends[ends.len() - 1].1 {
