@@ -39,7 +39,7 @@ pub use rowtide_runtime::{Metrics, Phase, Pipeline, Status};
 
 pub use self::embed::{Builder, Event, Handler};
 
-/// The command line.
+/// The command line. The process should end when it returns.
 pub fn main() -> ExitCode {
     let arguments = arguments::parse(std::env::args_os()).unwrap_or_else(|error| error.exit());
     log::start(arguments.log_format);
@@ -47,8 +47,9 @@ pub fn main() -> ExitCode {
         .map_err(|cause| Error::stop("cannot start threads").because(cause))
         .and_then(|runtime| {
             let outcome = runtime.block_on(commands::execute(arguments.command));
-            // A thread may still wait for a prompt's answer, or for a broker that is down.
-            runtime.shutdown_background();
+            // A thread may still wait for a prompt's answer, or for a broker that is down. And
+            // MongoDB's driver panics if its tasks are dropped under one another.
+            std::mem::forget(runtime);
             outcome
         });
     outcome.unwrap_or_else(|error| {

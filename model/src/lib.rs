@@ -14,6 +14,7 @@ pub mod design;
 mod envelope;
 mod error;
 mod finding;
+mod hold;
 mod journal;
 mod plumbing;
 pub mod read_back;
