@@ -5,7 +5,7 @@ use std::collections::{BTreeSet, HashMap};
 use std::num::NonZeroUsize;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex};
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use rowtide_model::settings::Settings;
 use rowtide_model::sink::{Owner, Request};
@@ -90,6 +90,13 @@ impl Instance {
         drop((coordinator, watching));
         let outcome = match outcome {
             Ok(()) => lease.end(!stop.is_cancelled()).await,
+            // To an instance that was replaced, its successor's progress looks like a gap in the log.
+            Err(error) if !error.is_transient() => {
+                match tokio::time::timeout(Duration::from_secs(2), lease.watch()).await {
+                    Ok(Err(reason)) if reason.is_taken_over() => Err(reason),
+                    _ => Err(error),
+                }
+            }
             failure => failure,
         };
         match outcome {
