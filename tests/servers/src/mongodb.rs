@@ -30,9 +30,10 @@ impl MongodbOptions {
         self.arg(format!("--setParameter={name}={value}"))
     }
 
-    /// Turns off what only costs a short test time and memory.
+    /// Turns off what only costs a short test time and memory. A smaller cache would refuse the
+    /// largest document whenever other tests are writing too.
     pub fn small(self) -> Self {
-        self.arg("--wiredTigerCacheSizeGB=0.25")
+        self.arg("--wiredTigerCacheSizeGB=1")
             .parameter("diagnosticDataCollectionEnabled", "false")
             .parameter("shutdownTimeoutMillisForSignaledShutdown", "0")
     }
