@@ -4,10 +4,10 @@ use std::fs;
 
 use rdkafka::consumer::{BaseConsumer, Consumer};
 use rowtide_kit::servers::{Kafka, command, free_port};
-use rowtide_kit::{Broker, Cluster, Files, PATIENCE, Signal, Worker};
+use rowtide_kit::{Broker, Cluster, Database, Event, Files, PATIENCE, Signal, Worker};
 use serde_json::{Value, json};
 
-use super::cluster;
+use super::{cluster, jdbc};
 use crate::rowtide;
 use crate::worker::{Relay, STRINGS, path};
 
@@ -134,6 +134,52 @@ fn a_class_that_we_lack_has_failed_and_keeps_its_config() {
     let consumer: BaseConsumer = broker.config().create().unwrap();
     let extent = consumer.fetch_watermarks(&topic, 0, PATIENCE);
     assert_eq!(extent.unwrap(), (0, 2));
+}
+
+/// Confluent's connector cannot be run here, so the test stores what it would have.
+#[test]
+fn a_jdbc_source_goes_on_from_its_stored_cursors_in_every_task() {
+    let (cluster, broker, db) = (cluster(""), Broker::shared(), Database::create());
+    let (name, prefix) = (db.name(), format!("{}-", db.name()));
+    let store = |part: &str, key: String, value: Value| {
+        let topic = format!("{}-{part}", cluster.name);
+        broker.produce(
+            &topic,
+            Some(key.as_bytes()),
+            Some(value.to_string().as_bytes()),
+        );
+    };
+    for part in ["configs", "offsets"] {
+        let topic = format!("{}-{part}", cluster.name);
+        broker.create_topic(&topic, 1, &[("cleanup.policy", "compact")]);
+    }
+    let settings = json!({
+        "name": name,
+        "mode": "incrementing",
+        "table.whitelist": "a,b",
+        "topic.prefix": prefix,
+        "tasks.max": "2",
+    });
+    let config = json!({"properties": jdbc("Source", &db, settings)});
+    store("configs", format!("connector-{name}"), config);
+    let cursors = [("a", 2), ("b", 4)];
+    for (table, cursor) in cursors {
+        db.sql(&format!(
+            "CREATE TABLE {table} (id serial PRIMARY KEY, n integer);
+             INSERT INTO {table} (n) SELECT generate_series(1, 5)"
+        ));
+        let key = json!([name, {"protocol": "1", "table": format!("public.{table}")}]);
+        store("offsets", key.to_string(), json!({"incrementing": cursor}));
+    }
+
+    let _worker = cluster.join();
+    for (table, cursor) in cursors {
+        let id = |event: &Event| event.value["payload"]["id"].as_i64();
+        let mut topic = broker.topic(&format!("{prefix}{table}"));
+        topic.until(|events| events.last().and_then(id) == Some(5));
+        let ids = Vec::from_iter(topic.events().iter().filter_map(id));
+        assert_eq!(ids, Vec::from_iter(cursor + 1..=5), "{table}");
+    }
 }
 
 /// A map with one entry, as Java's `ObjectOutputStream` writes it.

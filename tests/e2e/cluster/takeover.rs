@@ -1,6 +1,6 @@
 //! From a real Connect cluster to Rowtide and back, under writes.
 
-use rowtide_kit::bson::doc;
+use rowtide_kit::bson::{Document, doc};
 use rowtide_kit::servers::{Connect, Flavor, free_port};
 use rowtide_kit::{
     Api, Broker, Database, Event, Files, MongoDatabase, MysqlDatabase, Worker, wait_until,
@@ -104,11 +104,24 @@ fn postgres_mysql_and_mongodb_go_on_where_java_has_stopped_and_postgres_goes_bac
     let idle = json!({"connector.class": "MongoSinkConnector", "topics": "none", "database": d, "connection.uri": mongodb.server()});
     let request = json!({"name": "idle", "config": idle, "initial_state": "STOPPED"});
     real.post("/connectors", request).expect(201);
-    let names = [
-        format!("{p}.public.t"),
-        format!("{m}.{m}.t"),
-        format!("{d}.t"),
-    ];
+    // A sink that only inserts, so that a record that is read again would show.
+    let (archive, log) = (MongoDatabase::create(), format!("{p}.public.t"));
+    let sink = json!({
+        "connector.class": "MongoSinkConnector",
+        "connection.uri": archive.server(),
+        "database": archive.name(),
+        "collection": "t",
+        "topics": log,
+    });
+    real.create(archive.name(), sink).expect(201);
+    let archived = || {
+        let step = |it: &Document| it.get_document("after").unwrap().get_i64("step").unwrap();
+        let mut steps = Vec::from_iter(archive.documents("t").iter().map(step));
+        steps.sort();
+        steps
+    };
+    let until_archived = |step: i64| wait_until("the sink", || archived().last() >= Some(&step));
+    let names = [log, format!("{m}.{m}.t"), format!("{d}.t")];
     let mut topics = names.each_ref().map(|it| broker.topic(it));
     let mut until_sent = |sources: usize, step: i64| {
         for topic in &mut topics[..sources] {
@@ -126,6 +139,7 @@ fn postgres_mysql_and_mongodb_go_on_where_java_has_stopped_and_postgres_goes_bac
     };
     let steps = Load::during(write, |load| {
         until_sent(3, 20);
+        until_archived(20);
         let same_file = crate::rowtide().args(["distributed", &file]);
         let check = same_file.arg("--check").finish().expect_code(1);
         check
@@ -144,8 +158,9 @@ fn postgres_mysql_and_mongodb_go_on_where_java_has_stopped_and_postgres_goes_bac
         assert_eq!(status["connector"]["state"], "STOPPED");
         ours.api.delete(&path("idle", "")).expect(204);
         let workers = [ours, cluster.join()];
-        until_settled(3, &workers);
+        until_settled(4, &workers);
         until_sent(3, load.done() + 20);
+        until_archived(load.done());
         assert_eq!(postgres.slots(), [p]);
 
         let api = &workers[1].api;
@@ -160,7 +175,8 @@ fn postgres_mysql_and_mongodb_go_on_where_java_has_stopped_and_postgres_goes_bac
         let mut java = connect.spawn().unwrap();
         let real = Api::of(&mut java);
         until_sent(1, load.done() + 20);
-        assert_eq!(real.get("/connectors").as_array().unwrap().len(), 3);
+        until_archived(load.done());
+        assert_eq!(real.get("/connectors").as_array().unwrap().len(), 4);
         assert_eq!(real.get(&path(p, "/config"))["poll.interval.ms"], "40");
         for (name, state) in [(p, "RUNNING"), (m, "STOPPED"), (d, "PAUSED")] {
             wait_until("Java to show the state", || {
@@ -178,6 +194,8 @@ fn postgres_mysql_and_mongodb_go_on_where_java_has_stopped_and_postgres_goes_bac
     last.api.tell(m, "resume");
     last.api.tell(d, "resume");
     until_sent(3, steps);
+    until_archived(steps);
+    expect_steps("the sink", &archived()[1..], steps);
     for (name, topic) in names.iter().zip(&mut topics) {
         let seen = Vec::from_iter(topic.events().iter().filter_map(step_of));
         assert_eq!(seen[0], 0, "{name}");

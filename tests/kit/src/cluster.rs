@@ -51,7 +51,13 @@ impl Cluster {
 
     #[track_caller]
     pub fn join(&self) -> Worker {
-        let (line, files) = self.line("");
+        self.join_with("")
+    }
+
+    /// `properties` are lines for this worker alone.
+    #[track_caller]
+    pub fn join_with(&self, properties: &str) -> Worker {
+        let (line, files) = self.line(properties);
         Worker::spawn(line, files)
     }
 }

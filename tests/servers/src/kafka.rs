@@ -24,6 +24,7 @@ struct Listener {
     name: String,
     protocol: String,
     port: u16,
+    advertised: u16,
 }
 
 impl KafkaOptions {
@@ -49,6 +50,18 @@ impl KafkaOptions {
             name,
             protocol,
             port,
+            advertised: port,
+        });
+        self
+    }
+
+    /// Adds a plain listener on `port`, whose clients come back through the test's `proxy`.
+    pub fn listener_behind(mut self, proxy: u16, port: u16) -> Self {
+        self.listeners.push(Listener {
+            name: format!("BEHIND{proxy}"),
+            protocol: "PLAINTEXT".to_owned(),
+            port,
+            advertised: proxy,
         });
         self
     }
@@ -83,10 +96,11 @@ impl KafkaOptions {
             name,
             protocol,
             port,
+            advertised: return_port,
         } in &self.listeners
         {
             bound += &format!(",{name}://127.0.0.1:{port}");
-            advertised += &format!(",{name}://localhost:{port}");
+            advertised += &format!(",{name}://localhost:{return_port}");
             protocols += &format!(",{name}:{protocol}");
         }
         let properties = format!(
