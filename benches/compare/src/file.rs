@@ -9,8 +9,8 @@ use rowtide_kit::servers::Folder;
 use serde_json::{Value, json};
 
 use crate::bench::Bench;
+use crate::host::catch_up;
 use crate::report::Report;
-use crate::usage::Usage;
 
 pub const NAME: &str = "file-lines";
 
@@ -40,7 +40,7 @@ pub fn measure(bench: &Bench, report: &mut Report) -> Result<()> {
             return Ok(());
         };
         let named = rowtide.args(["--name", format]).set("destination", format);
-        let usage = Usage::of_whole_run(&named.set("format", format))?;
+        let usage = catch_up(&named.set("format", format))?;
         let (mut read, mut wrong) = (0, 0);
         bench.topic(format).scan(|event| {
             let line = order(read);
@@ -61,7 +61,7 @@ pub fn measure(bench: &Bench, report: &mut Report) -> Result<()> {
 
     let db = SqliteFile::create();
     if let Some(rowtide) = bench.rowtide_into(&url, &db.url()) {
-        let usage = Usage::of_whole_run(&rowtide.set("format", "json"))?;
+        let usage = catch_up(&rowtide.set("format", "json"))?;
         let connection = db.connect();
         let mut query = connection.prepare(
             "SELECT json_object('id', id, 'customer', customer, 'email', email, 'status', status,

@@ -6,9 +6,9 @@ use anyhow::Result;
 use rowtide_kit::{Files, Rowtide};
 
 use crate::bench::{Bench, orders};
+use crate::host::catch_up;
 use crate::ledger::Ledger;
 use crate::report::Report;
-use crate::usage::Usage;
 
 pub const NAME: &str = "into-files";
 
@@ -25,7 +25,7 @@ pub fn measure(binary: &Path, rows: u64, report: &mut Report) -> Result<()> {
     let ledger = || Ledger::read(&mut db.session(), "TABLE orders");
     let mut phase = |phase: &str, events: u64, earlier: Option<Ledger>| -> Result<Ledger> {
         // Both are timed before the table is read, which would add full pages to the log.
-        let usages = FORMATS.map(|(_, name)| Usage::of_whole_run(&run.arg(files.url(name))));
+        let usages = FORMATS.map(|(_, name)| catch_up(&run.arg(files.url(name))));
         let usages = usages.into_iter().collect::<Result<Vec<_>>>()?;
         let (table, bytes) = (ledger()?, files.path(FORMATS[0].1).metadata()?.len());
         for ((title, name), usage) in FORMATS.into_iter().zip(usages) {

@@ -7,6 +7,7 @@ use rowtide_kit::{Database, Rowtide};
 
 use crate::bench::Bench;
 use crate::debezium::{self, Debezium, FOR_THROUGHPUT};
+use crate::host::{Hosted, catch_up};
 use crate::ledger::Ledger;
 use crate::report::{Goal, Pair, Report, count};
 use crate::shapes::{small_tables, table_count};
@@ -41,9 +42,9 @@ pub fn one_table(bench: &Bench, report: &mut Report) -> Result<()> {
     if let Some(rowtide) = bench.rowtide(&db.url()) {
         let watcher = Watcher::create(&bench.broker, &db.topic("orders"))?;
         let started = Instant::now();
-        let running = rowtide.spawn();
-        let observed = observe(&watcher, started, running.id());
-        start.rowtide = Some(observed.with_context(|| running.stderr())?);
+        let mut running = Hosted::spawn(&rowtide)?;
+        let observed = observe(&watcher, started, running.process().id());
+        start.rowtide = Some(observed.with_context(|| running.process().stderr())?);
         running.terminate();
         table.check_copy(bench.topic(&db.topic("orders")))?;
     }
@@ -108,9 +109,10 @@ fn rest_after_a_change_to_each(
         db.sql(&each.collect::<String>());
     };
     insert(1);
-    rowtide.once().succeed();
+    catch_up(rowtide)?;
     let last = format!("small_{}", tables - 1);
-    let mut running = rowtide.spawn();
+    let mut hosted = Hosted::spawn(rowtide)?;
+    let running = hosted.process();
     insert(2);
     let mut topic = bench.topic(&db.topic(&last));
     topic.until(|events| events.len() >= 2 || !running.is_running());
@@ -121,7 +123,7 @@ fn rest_after_a_change_to_each(
     );
     std::thread::sleep(REST);
     let resting = resident_mb(running.id())?;
-    running.terminate();
+    hosted.terminate();
 
     let mut session = db.session();
     for table in (0..tables).map(|n| format!("small_{n}")) {

@@ -14,6 +14,7 @@ use serde_json::Value;
 
 use crate::bench::{Bench, settle};
 use crate::debezium::{Debezium, FOR_THROUGHPUT};
+use crate::host::catch_up;
 use crate::report::{Goal, MEMORY, Pair, Report, count};
 use crate::usage::{self, Usage};
 
@@ -102,7 +103,7 @@ impl Sink {
     /// Also gives the CPU that the server has spent.
     fn fill(&self, rowtide: &Rowtide) -> Result<(Usage, Duration)> {
         let earlier = usage::cpu(self.server.id()?)?;
-        let own = Usage::of_whole_run(rowtide)?;
+        let own = catch_up(rowtide)?;
         Ok((own, usage::cpu(self.server.id()?)? - earlier))
     }
 }
@@ -111,7 +112,7 @@ fn from_kafka(site: &Site, report: &mut Report) -> Result<()> {
     let (bench, topic, mut ours) = (site.bench, site.orders.topic("orders"), None);
     if let Some(rowtide) = bench.rowtide(&site.orders.url()) {
         eprintln!("  Rowtide");
-        Usage::of_whole_run(&rowtide)?;
+        catch_up(&rowtide)?;
         let sink = Sink::start()?;
         let rowtide = bench.rowtide_into(&bench.broker.url(), &sink.db.url());
         ours = Some(sink.fill(&rowtide.context("no binary")?.set("topics", &topic))?);

@@ -12,6 +12,7 @@ use rowtide_kit::{Database, Rowtide, SearchIndices};
 use serde_json::{Value, json};
 
 use crate::bench::{self, Bench, settle};
+use crate::host::catch_up;
 use crate::report::{Goal, MEMORY, Pair, Report, count};
 use crate::usage::{self, Usage};
 
@@ -163,7 +164,7 @@ impl Site {
         self.send(&self.indices(), self.bodies())?;
         let indices = self.indices();
         if let Some(rowtide) = self.rowtide(&indices, &indices.url(), "warming") {
-            Usage::of_whole_run(&rowtide)?;
+            catch_up(&rowtide)?;
         }
         Ok(())
     }
@@ -172,7 +173,7 @@ impl Site {
     fn fill(&self, indices: &SearchIndices, name: &str) -> Result<(Usage, Duration)> {
         let rowtide = self.rowtide(indices, &indices.url(), name);
         let earlier = usage::cpu(self.server.id())?;
-        let own = Usage::of_whole_run(&rowtide.context("no binary")?)?;
+        let own = catch_up(&rowtide.context("no binary")?)?;
         let cost = (own, usage::cpu(self.server.id())? - earlier);
         self.check(indices)
             .context("Rowtide's output is wrong")

@@ -12,6 +12,7 @@ use rowtide_kit::Database;
 
 use crate::bench::Bench;
 use crate::debezium::{self, AS_SHIPPED, Debezium, FOR_LATENCY};
+use crate::host::Hosted;
 use crate::ledger::{Ledger, envelope};
 use crate::report::{Goal, Pair, Report};
 use crate::watcher::Watcher;
@@ -36,9 +37,9 @@ pub fn both_deliveries(bench: &Bench, report: &mut Report) -> Result<()> {
         if let Some(rowtide) = bench.rowtide(&db.url()) {
             let topic = db.topic("orders");
             let watcher = Watcher::create(&bench.broker, &topic)?;
-            let running = rowtide.set("delivery", delivery).spawn();
+            let mut running = Hosted::spawn(&rowtide.set("delivery", delivery))?;
             let measured = measure(bench, &db, &watcher, &topic);
-            millis.rowtide = Some(measured.with_context(|| running.stderr())?);
+            millis.rowtide = Some(measured.with_context(|| running.process().stderr())?);
             running.terminate();
         }
         if bench.with_peer {

@@ -8,6 +8,7 @@ mod cluster;
 mod debezium;
 mod file;
 mod file_sink;
+mod host;
 mod idle;
 mod into_mongodb;
 mod into_search;
@@ -35,6 +36,7 @@ use rowtide_kit::Rowtide;
 use rowtide_kit::servers::Kafka;
 
 use crate::bench::Bench;
+use crate::host::{HOST, Host};
 use crate::orders::PostgresOrders;
 use crate::replica::Site;
 use crate::report::Report;
@@ -65,6 +67,10 @@ struct Args {
     /// Rows in the first copy. All other work is scaled with it
     #[arg(long, default_value_t = 2_000_000, value_parser = clap::value_parser!(u64).range(10_000..))]
     rows: u64,
+
+    /// What runs Rowtide's pipelines. A worker gets each as a `Pipeline` connector
+    #[arg(long, value_enum, default_value_t)]
+    host: Host,
 
     /// Leave the peers out
     #[arg(long)]
@@ -98,6 +104,7 @@ fn postgres_names() -> impl Iterator<Item = &'static str> {
 
 fn main() -> Result<()> {
     let args = Args::parse();
+    HOST.get_or_init(|| args.host);
     let binary = match &args.binary {
         Some(binary) => std::path::absolute(binary)?,
         None => std::env::current_exe()?.with_file_name("rowtide"),

@@ -12,9 +12,10 @@ use serde_json::{Value, json};
 
 use crate::bench::Bench;
 use crate::debezium::{Debezium, FOR_THROUGHPUT};
+use crate::host::catch_up;
 use crate::report::{Report, count};
 use crate::throughput::{Track, compare, race};
-use crate::usage::{self, Usage};
+use crate::usage;
 
 pub const NAMES: [&str; 3] = ["mongodb-copy", "mongodb-stream", "mongodb-inference"];
 
@@ -48,7 +49,7 @@ fn copy(orders: &Orders, report: &mut Report) -> Result<()> {
 
 fn stream(orders: &Orders, report: &mut Report) -> Result<()> {
     if let Some(rowtide) = orders.bench.rowtide(&orders.db.url()) {
-        Usage::of_whole_run(&rowtide.set("snapshot.mode", "no_data"))?;
+        catch_up(&rowtide.set("snapshot.mode", "no_data"))?;
     }
     let now = orders
         .db
@@ -72,7 +73,7 @@ fn inference(orders: &Orders, report: &mut Report) -> Result<()> {
     let (rowtide, mut phases) = (rowtide.set("output.schema.infer.value", true), Vec::new());
     for (phase, ids) in [("copy", 0..documents), ("stream", documents..2 * documents)] {
         orders.insert(ids.clone());
-        let usage = Usage::of_whole_run(&rowtide)?;
+        let usage = catch_up(&rowtide)?;
         let text = |id| Bson::from(order(id)).into_relaxed_extjson().to_string();
         phases.push((phase, ids.map(|id| text(id).len() as u64).sum(), usage));
     }

@@ -6,10 +6,11 @@ use anyhow::Result;
 use rowtide_kit::{Probe, Rowtide};
 
 use crate::bench::{Bench, settle};
+use crate::host::catch_up;
 use crate::orders::{Orders, PostgresOrders};
 use crate::report::{Goal, Pair, Report};
 use crate::throughput::{Track, compare, race};
-use crate::usage::{self, Usage};
+use crate::usage;
 
 pub const COPY: &str = "polling-copy";
 pub const POLLS: &str = "polling-polls";
@@ -57,7 +58,7 @@ pub fn polls(bench: &Bench, report: &mut Report) -> Result<()> {
     };
     let rowtide = (SETTINGS.iter()).fold(rowtide, |run, (key, value)| run.set(key, value));
     let (rowtide, earlier) = (rowtide.set("snapshot.mode", "no_data"), orders.ledger()?);
-    Usage::of_whole_run(&rowtide)?;
+    catch_up(&rowtide)?;
 
     // The updates reach scattered rows, and their times lie among those of the inserts.
     let (top, inserts, updates) = (bench.rows, bench.rows / 20 * 7, bench.rows / 20 * 3);
@@ -72,7 +73,7 @@ pub fn polls(bench: &Bench, report: &mut Report) -> Result<()> {
         "SELECT sum(length(orders::text)) FROM orders
          WHERE updated_at > (SELECT updated_at FROM make_orders({top}, {top}))"
     ));
-    let backlog = Usage::of_whole_run(&rowtide)?;
+    let backlog = catch_up(&rowtide)?;
 
     let idle = idle(bench, &orders, &rowtide)?;
     let (changes, topic) = (inserts + updates, bench.topic(&orders.topic()));

@@ -10,6 +10,7 @@ use rowtide_kit::servers::{Postgres, command};
 use rowtide_kit::{Database, Rowtide};
 
 use crate::bench::{Bench, ORDERS, settle};
+use crate::host::catch_up;
 use crate::ledger::Ledger;
 use crate::report::{Report, count};
 use crate::usage::Usage;
@@ -218,9 +219,9 @@ impl Runs {
         fill: impl Fn(u64, u64) -> Result<u64>,
     ) -> Result<Self> {
         let copied_bytes = fill(1, copied)?;
-        let copy = Usage::of_whole_run(rowtide)?;
+        let copy = catch_up(rowtide)?;
         let streamed_bytes = fill(copied + 1, copied + streamed)? - copied_bytes;
-        let stream = Usage::of_whole_run(rowtide)?;
+        let stream = catch_up(rowtide)?;
         Ok(Self([
             ("copy", copied, copied_bytes, copy),
             ("stream", streamed, streamed_bytes, stream),

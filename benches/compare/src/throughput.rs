@@ -12,6 +12,7 @@ use rowtide_kit::PATIENCE;
 
 use crate::bench::Bench;
 use crate::debezium::Debezium;
+use crate::host::catch_up;
 use crate::orders::Orders;
 use crate::report::{Goal, Pair, Report, count};
 use crate::usage::{self, Usage};
@@ -63,7 +64,7 @@ pub fn stream<O: Orders>(bench: &Bench, db: &O, report: &mut Report) -> Result<(
     let (changes, tombstones) = (transactions * 1_000, transactions * 100);
     let earlier = db.ledger()?;
     if let Some(rowtide) = bench.rowtide(&db.url()) {
-        Usage::of_whole_run(&rowtide.set("snapshot.mode", "no_data"))?;
+        catch_up(&rowtide.set("snapshot.mode", "no_data"))?;
     }
     let peer = bench
         .with_peer
@@ -94,7 +95,7 @@ pub fn race<'a>(
         eprintln!("  Rowtide");
         let rowtide =
             (track.settings.iter()).fold(rowtide, |run, (key, value)| run.set(key, value));
-        let work = || Usage::of_whole_run(&rowtide.set("snapshot.mode", snapshot));
+        let work = || catch_up(&rowtide.set("snapshot.mode", snapshot));
         let cost = track.time(bench, work)?;
         check(&track.topic).context("Rowtide's output is wrong")?;
         bench.broker.delete_topic(&track.topic);

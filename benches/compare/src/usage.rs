@@ -19,19 +19,7 @@ pub struct Usage {
 }
 
 impl Usage {
-    /// Runs `rowtide --once`, and measures it from before its start until after its exit.
-    pub fn of_whole_run(rowtide: &Rowtide) -> Result<Self> {
-        let (usage, exit) = Self::of_command(&rowtide.once())?;
-        anyhow::ensure!(
-            exit.status.success(),
-            "rowtide failed ({}):\n{}",
-            exit.status,
-            exit.stderr
-        );
-        Ok(usage)
-    }
-
-    /// The same for any command that ends by itself, well or not.
+    /// Runs a command that ends by itself, well or not, from before its start until after its exit.
     pub fn of_command(rowtide: &Rowtide) -> Result<(Self, Exit)> {
         let earlier = cpu_of_ended_children()?;
         let started = Instant::now();
@@ -81,6 +69,18 @@ fn cpu_of_ended_children() -> Result<Duration> {
 /// The CPU time of all threads of a running process so far.
 pub fn cpu(process: u32) -> Result<Duration> {
     Ok(Stat::of(process)?.own)
+}
+
+/// The CPU time of all processes so far.
+pub fn cpu_of_machine() -> Result<Duration> {
+    let stat = fs::read_to_string("/proc/stat")?;
+    // User, nice and system time, in hundredths of a second.
+    let ticks = stat
+        .split_whitespace()
+        .skip(1)
+        .take(3)
+        .map(str::parse::<u64>);
+    Ok(Duration::from_millis(ticks.sum::<Result<u64, _>>()? * 10))
 }
 
 pub fn cpu_of_postgres(server: &Postgres) -> Result<Duration> {

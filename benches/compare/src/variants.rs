@@ -12,6 +12,7 @@ use rowtide_kit::{Files, PATIENCE, Rowtide, Worker};
 
 use crate::bench::Bench;
 use crate::debezium::FOR_THROUGHPUT;
+use crate::host::{catch_up, delivered};
 use crate::ledger::Ledger;
 use crate::orders::{Orders, PostgresOrders};
 use crate::report::{Goal, Pair, Report, count};
@@ -32,9 +33,11 @@ const CHAIN: &str = "transform-chain";
 const SCRIPT: &str = "script";
 
 #[derive(Clone, Copy)]
-enum Host {
-    Run,
-    Worker,
+enum Format {
+    /// Our own, as Avro.
+    Own,
+    /// Through its connector class.
+    Debeziums,
 }
 
 #[derive(Clone, Copy)]
@@ -60,26 +63,26 @@ pub fn measure(bench: &Bench, report: &mut Report, wanted: impl Fn(&str) -> bool
         (stream, Phase::Stream, PostgresOrders::STREAM_GOAL),
     ] {
         if is_wanted {
-            let (items, [cost]) = race(bench, Host::Worker, phase, bench.rows, [PLAIN])?;
+            let (items, [cost]) = race(bench, Format::Debeziums, phase, bench.rows, [PLAIN])?;
             let (name, item, _) = phase.words();
             compare(report, &format!("Worker's {name}"), item, items, cost, goal);
         }
     }
-    for (is_wanted, host) in [(in_run, Host::Run), (in_worker, Host::Worker)] {
+    for (is_wanted, format) in [(in_run, Format::Own), (in_worker, Format::Debeziums)] {
         if is_wanted {
-            transform_costs(bench, host, Phase::Copy, report)?;
-            transform_costs(bench, host, Phase::Stream, report)?;
+            transform_costs(bench, format, Phase::Copy, report)?;
+            transform_costs(bench, format, Phase::Stream, report)?;
         }
     }
     Ok(())
 }
 
-fn transform_costs(bench: &Bench, host: Host, phase: Phase, report: &mut Report) -> Result<()> {
-    let (items, costs) = race(bench, host, phase, bench.rows / 2, [PLAIN, CHAIN, SCRIPT])?;
+fn transform_costs(bench: &Bench, format: Format, phase: Phase, report: &mut Report) -> Result<()> {
+    let (items, costs) = race(bench, format, phase, bench.rows / 2, [PLAIN, CHAIN, SCRIPT])?;
     let (name, item, _) = phase.words();
-    let title = match host {
-        Host::Run => format!("Run's {name} of {} {item}s", count(items)),
-        Host::Worker => format!("Worker's {name} of {} {item}s", count(items)),
+    let title = match format {
+        Format::Own => format!("Run's {name} of {} {item}s", count(items)),
+        Format::Debeziums => format!("Worker's {name} of {} {item}s", count(items)),
     };
     let rates = costs.map(|cost| cost.map(|it| items as f64 / it.own.elapsed.as_secs_f64()));
     let variants = [
@@ -107,7 +110,7 @@ fn transform_costs(bench: &Bench, host: Host, phase: Phase, report: &mut Report)
 /// transform.
 fn race<const N: usize>(
     bench: &Bench,
-    host: Host,
+    format: Format,
     phase: Phase,
     rows: u64,
     variants: [&str; N],
@@ -123,7 +126,7 @@ fn race<const N: usize>(
                 bench,
                 &orders,
                 &program,
-                (host, phase),
+                (format, phase),
                 shape,
             )?);
         }
@@ -196,15 +199,15 @@ impl Entrant {
         bench: &Bench,
         orders: &PostgresOrders,
         program: &Rowtide,
-        (host, phase): (Host, Phase),
+        (format, phase): (Format, Phase),
         shape: &Shape,
     ) -> Result<Self> {
         let name = format!("{}_{}", shape.name.replace('-', "_"), orders.db.name());
         let topic = format!("{name}.public.orders");
         let settings = shape.settings.iter().copied();
         let settings = settings.chain([("snapshot.mode", phase.words().2)]);
-        let (line, files) = match host {
-            Host::Run => {
+        let (line, files) = match format {
+            Format::Own => {
                 let run =
                     program.args(["run", &orders.url(), &bench.broker.url(), "--name", &name]);
                 let run = run.set("destination", &topic);
@@ -213,7 +216,7 @@ impl Entrant {
                     None,
                 )
             }
-            Host::Worker => {
+            Format::Debeziums => {
                 let lines =
                     settings.map(|(key, text)| format!("{key}={}\n", text.replace('\n', "\\n")));
                 let lines = String::from_iter(lines);
@@ -238,7 +241,7 @@ impl Entrant {
     /// Runs it until it has delivered the `items` that are waiting.
     fn work(&self, items: u64) -> Result<Usage> {
         if self.files.is_none() {
-            return Usage::of_whole_run(&self.line);
+            return catch_up(&self.line);
         }
         let started = Instant::now();
         let worker = Worker::spawn(self.line.clone(), Files::create());
@@ -264,13 +267,4 @@ impl Entrant {
         worker.process.terminate();
         Ok(usage)
     }
-}
-
-/// How many rows and changes are durable.
-fn delivered(worker: &Worker) -> Result<u64> {
-    let metrics = worker.api.get("/metrics");
-    let lines = metrics.as_str().unwrap_or_default().lines();
-    let counts = lines.filter(|line| line.starts_with("rowtide_changes_total{"));
-    let count = |line: &str| line.rsplit(' ').next().unwrap_or_default().parse::<u64>();
-    Ok(counts.map(count).sum::<Result<_, _>>()?)
 }

@@ -9,9 +9,10 @@ use anyhow::{Result, ensure};
 use rowtide_kit::{Answer, Database, PATIENCE, Receiver, Request, Rowtide};
 
 use crate::bench::{Bench, orders};
+use crate::host::catch_up;
 use crate::ledger::Ledger;
 use crate::report::{Goal, Pair, Report};
-use crate::usage::{self, Usage};
+use crate::usage;
 
 pub const NAME: &str = "webhook";
 
@@ -40,7 +41,7 @@ pub fn measure(binary: &Path, rows: u64, report: &mut Report) -> Result<()> {
         );
         report.compare(&what, "MB", alone(peak), Goal::AtMost(128.0));
 
-        let (usage, changes) = (Usage::of_whole_run(&run)?, transactions * 1_000);
+        let (usage, changes) = (catch_up(&run)?, transactions * 1_000);
         let (requests, mut ids) = (receiver.take_requests(), HashSet::new());
         ledger()?.check_events(earlier, changes, |each| {
             for (id, event) in requests.iter().flat_map(Request::events) {

@@ -48,6 +48,19 @@ impl Rowtide {
         longer
     }
 
+    pub fn arguments(&self) -> &[String] {
+        &self.args
+    }
+
+    /// The program alone, with the same state folder.
+    pub fn without_args(&self) -> Self {
+        let args = Vec::new();
+        Self {
+            args,
+            ..self.clone()
+        }
+    }
+
     /// This command line with each argument replaced.
     pub fn map_args(&self, mut replace: impl FnMut(&str) -> String) -> Self {
         Self {

@@ -19,6 +19,7 @@ use rowtide_kit::servers::Postgres;
 use rowtide_kit::{Database, Rowtide, Session};
 
 use crate::bench::Bench;
+use crate::host::catch_up;
 use crate::report::{Goal, Pair, Report, count};
 use crate::usage::{Usage, cpu_of_postgres as cpu};
 
@@ -113,7 +114,7 @@ impl Site {
     }
 
     fn time_run(&self, rowtide: &Rowtide) -> Result<Cost> {
-        self.time(|| Usage::of_whole_run(rowtide))
+        self.time(|| catch_up(rowtide))
     }
 
     /// `pg_dump | psql` of one table, into a new database on the target.

@@ -6,6 +6,7 @@ use rowtide_kit::servers::{Mysql, command};
 use super::checksum::Checksum;
 use super::{Cost, Race, Site};
 use crate::bench;
+use crate::host::catch_up;
 use crate::report::{Goal, Pair, Report, count};
 use crate::usage::{self, Usage};
 
@@ -66,7 +67,7 @@ pub fn copy(site: &Site, report: &mut Report) -> Result<()> {
     let source = bench::orders(&site.source, site.rows);
     let rowtide = site.rowtide(&source.url(), &target.url())?;
     let mut cost = Pair {
-        rowtide: Some(target.time(site, || Usage::of_whole_run(&rowtide))?),
+        rowtide: Some(target.time(site, || catch_up(&rowtide))?),
         peer: None,
     };
     let expected = Checksum::of_orders(&source)?;

@@ -10,8 +10,8 @@ use super::checksum::Checksum;
 use super::subscription::{self, Subscription};
 use super::{Cost, Race, Site};
 use crate::bench::{self, settle};
+use crate::host::catch_up;
 use crate::report::{Goal, Pair, Report, count};
-use crate::usage::Usage;
 
 const TABLE: &str = "orders";
 const GOAL: Goal = Goal::Times(2.0);
@@ -53,14 +53,14 @@ impl Relay {
             replica,
             _kafka: kafka,
         };
-        Usage::of_whole_run(&relay.feed)?;
-        Usage::of_whole_run(&relay.replica.rowtide)?;
+        catch_up(&relay.feed)?;
+        catch_up(&relay.replica.rowtide)?;
         settle(&relay.replica.target);
         Ok(relay)
     }
 
     fn drain(&self, site: &Site) -> Result<Cost> {
-        Usage::of_whole_run(&self.feed)?;
+        catch_up(&self.feed)?;
         let mut cost = site.time_run(&self.replica.rowtide)?;
         cost.source = Default::default();
         Ok(cost)
