@@ -1,6 +1,6 @@
 //! What a producer's queue holds, worked out from what was sent: librdkafka tells only the count.
 
-use std::collections::HashSet;
+use rustc_hash::FxHashSet;
 
 /// The memory that queued records may take. One larger record is let through alone.
 const QUEUE_BYTES: usize = 5 << 20;
@@ -16,7 +16,7 @@ pub(crate) struct Backlog {
     records: usize,
     bytes: usize,
     /// Topic handles, by address, with a partition.
-    destinations: HashSet<(usize, i32)>,
+    destinations: FxHashSet<(usize, i32)>,
 }
 
 impl Backlog {

@@ -15,8 +15,10 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use rdkafka::bindings::{
-    RD_KAFKA_MSG_F_COPY, rd_kafka_flush, rd_kafka_message_t, rd_kafka_produce_batch,
+    RD_KAFKA_MSG_F_COPY, rd_kafka_flush, rd_kafka_header_add, rd_kafka_headers_destroy,
+    rd_kafka_headers_new, rd_kafka_message_t, rd_kafka_produce_batch, rd_kafka_producev,
     rd_kafka_resp_err_t, rd_kafka_topic_destroy, rd_kafka_topic_new, rd_kafka_topic_t,
+    rd_kafka_vtype_t,
 };
 use rdkafka::error::RDKafkaErrorCode as Code;
 use rdkafka::producer::Producer as _;
@@ -24,7 +26,7 @@ use rdkafka::producer::Producer as _;
 pub(crate) use self::consume::Fetcher;
 pub(crate) use self::describe::{group_clients, topic_ids};
 pub(crate) use self::token::set_token;
-use crate::producer::Session;
+use crate::producer::{Message, Session};
 
 /// A record's key and value. `None` is null.
 pub type Pair<'a> = [Option<&'a [u8]>; 2];
@@ -64,9 +66,6 @@ impl Topic {
         partition: i32,
         records: impl Iterator<Item = Pair<'a>>,
     ) -> Result<(), Code> {
-        let address = |bytes: Option<&[u8]>| {
-            bytes.map_or(ptr::null_mut(), |bytes| bytes.as_ptr() as *mut c_void)
-        };
         let message = |[key, value]: Pair<'a>| rd_kafka_message_t {
             err: rd_kafka_resp_err_t::RD_KAFKA_RESP_ERR_NO_ERROR,
             rkt: ptr::null_mut(),
@@ -99,6 +98,49 @@ impl Topic {
             .find(|code| *code != Code::NoError)
             .unwrap_or(Code::Fail))
     }
+
+    /// Queues one record with its time and headers, which the call for many has no room for.
+    pub(crate) fn produce_one(&self, message: &Message<'_>) -> Result<(), Code> {
+        use rd_kafka_vtype_t::*;
+        let length = |bytes: Option<&[u8]>| bytes.map_or(0, <[u8]>::len);
+        // SAFETY: each argument has the C type that its tag asks for, and the list has its end.
+        // Keys, values and headers are copied. The list of headers is ours until the record is queued.
+        let code = unsafe {
+            let headers = match message.headers.len() {
+                0 => ptr::null_mut(),
+                count => rd_kafka_headers_new(count),
+            };
+            for (name, value) in message.headers {
+                let (name_length, value_length) = (name.len() as isize, length(*value) as isize);
+                let (name, value) = (name.as_ptr().cast(), address(*value));
+                rd_kafka_header_add(headers, name, name_length, value, value_length);
+            }
+            #[rustfmt::skip]
+            let code = rd_kafka_producev(
+                self.session.native.client().native_ptr(),
+                RD_KAFKA_VTYPE_RKT, self.handle.as_ptr(),
+                RD_KAFKA_VTYPE_PARTITION, message.partition,
+                RD_KAFKA_VTYPE_MSGFLAGS, RD_KAFKA_MSG_F_COPY,
+                RD_KAFKA_VTYPE_KEY, address(message.key), length(message.key),
+                RD_KAFKA_VTYPE_VALUE, address(message.value), length(message.value),
+                RD_KAFKA_VTYPE_TIMESTAMP, message.time,
+                RD_KAFKA_VTYPE_HEADERS, headers,
+                RD_KAFKA_VTYPE_END,
+            );
+            if Code::from(code) != Code::NoError && !headers.is_null() {
+                rd_kafka_headers_destroy(headers);
+            }
+            code
+        };
+        match Code::from(code) {
+            Code::NoError => Ok(()),
+            code => Err(code),
+        }
+    }
+}
+
+fn address(bytes: Option<&[u8]>) -> *mut c_void {
+    bytes.map_or(ptr::null_mut(), |bytes| bytes.as_ptr() as *mut c_void)
 }
 
 impl Drop for Topic {

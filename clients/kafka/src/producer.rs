@@ -231,6 +231,20 @@ impl Producer {
 
     /// Queues a record without waiting. [`Self::make_room`] bounds the queue.
     pub fn send(&mut self, message: &Message<'_>) -> Result<()> {
+        self.count(message);
+        self.session.send(message)
+    }
+
+    /// As [`Self::send`], without the search for the topic, which takes a lock and grows with
+    /// the count of topics.
+    pub fn send_to(&mut self, topic: &Topic, message: &Message<'_>) -> Result<()> {
+        self.count(message);
+        topic
+            .produce_one(message)
+            .map_err(|code| refusal(topic, code))
+    }
+
+    fn count(&mut self, message: &Message<'_>) {
         let headers = message.headers.iter();
         let headers: usize = headers
             .map(|(key, value)| key.len() + size([*value, None]))
@@ -239,7 +253,6 @@ impl Producer {
             .add(size([message.key, message.value]) + headers);
         self.backlog
             .add_destination(message.topic.as_ptr().addr(), message.partition);
-        self.session.send(message)
     }
 
     /// As [`Self::send`] for many records of one partition, with no headers and the time of now.
@@ -255,11 +268,7 @@ impl Producer {
             partition,
             records.inspect(|record| self.backlog.add(size(*record))),
         );
-        sent.map_err(|code| {
-            topic
-                .session
-                .refusal(&topic.name, &KafkaError::MessageProduction(code))
-        })
+        sent.map_err(|code| refusal(topic, code))
     }
 
     /// Waits while the queue is full. Fails if any delivery has failed.
@@ -304,6 +313,10 @@ impl Producer {
             tokio::time::sleep(pause.ok_or_else(|| self.session.stalled())?).await;
         }
     }
+}
+
+fn refusal(topic: &Topic, code: Code) -> Error {
+    (topic.session).refusal(&topic.name, &KafkaError::MessageProduction(code))
 }
 
 fn size(parts: Pair<'_>) -> usize {

@@ -112,6 +112,27 @@ impl Layout {
         }
     }
 
+    /// An envelope's `before` and `after`, without reading the rest where that can be helped.
+    #[inline]
+    pub(crate) fn rows<'a>(
+        &self,
+        value: Value<'a>,
+        arena: &'a Arena,
+    ) -> Result<Option<[Value<'a>; 2]>> {
+        if let (
+            Self::Envelope {
+                has_like_rows: true,
+                ..
+            },
+            Value::Struct(parts),
+        ) = (self, value)
+        {
+            return Ok(Some([parts[part::BEFORE], parts[part::AFTER]]));
+        }
+        let content = self.read(value, arena)?;
+        Ok(content.heading().map(|it| [it.before, it.after]))
+    }
+
     #[inline]
     pub fn read<'a>(&self, value: Value<'a>, arena: &'a Arena) -> Result<Content<'a>> {
         Ok(match (self, value) {

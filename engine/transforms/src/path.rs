@@ -157,10 +157,10 @@ impl Lookup {
                 return Ok(found);
             }
         }
-        match self.layout.read(value, arena)? {
-            Content::Envelope(it) if it.after.is_missing() => self.pick.get(it.before, arena),
-            Content::Envelope(it) => self.pick.get(it.after, arena),
-            Content::Tombstone | Content::Flat(_) => Ok(Value::Absent),
+        match self.layout.rows(value, arena)? {
+            Some([before, after]) if after.is_missing() => self.pick.get(before, arena),
+            Some([_, after]) => self.pick.get(after, arena),
+            None => Ok(Value::Absent),
         }
     }
 

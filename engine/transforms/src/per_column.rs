@@ -155,8 +155,8 @@ impl Transform for PerColumn {
 struct Columns {
     shape: Arc<Shape>,
     place: Place,
-    /// The places of the columns that stay.
-    kept: Vec<usize>,
+    /// The places of the columns that stay, unless all do.
+    kept: Option<Vec<usize>>,
     changed: Vec<Changed>,
 }
 
@@ -202,7 +202,7 @@ impl Columns {
         Ok((schema != *row || !changed.is_empty()).then(|| Self {
             shape: place.reshape(input, schema),
             place,
-            kept,
+            kept: (kept.len() < row.fields().len()).then_some(kept),
             changed,
         }))
     }
@@ -210,9 +210,17 @@ impl Columns {
 
 impl Step for Columns {
     fn apply(&self, record: Record<'_>, arena: &Arena, next: Next<'_>) -> Result<()> {
-        next(self.place.rewrite(record, &self.shape, arena, |row| {
+        let shape = &self.shape;
+        // Names are in the shape alone.
+        if self.kept.is_none() && self.changed.is_empty() {
+            return next(Record { shape, ..record });
+        }
+        next(self.place.rewrite(record, shape, arena, |row| {
             let row = rows::members(row)?;
-            let kept = arena.alloc_slice_fill_iter(self.kept.iter().map(|index| row[*index]));
+            let kept = match &self.kept {
+                Some(kept) => arena.alloc_slice_fill_iter(kept.iter().map(|index| row[*index])),
+                None => arena.alloc_slice_copy(row),
+            };
             for column in &self.changed {
                 let value = column.convert.apply(kept[column.place], arena);
                 kept[column.place] = value.during(|| format!("in `{}`", column.name))?;

@@ -70,13 +70,14 @@ impl<'a> Headers<'a> {
         self.0.is_empty()
     }
 
-    pub fn read(self) -> Vec<(&'a str, Option<&'a [u8]>)> {
-        let (mut rest, mut headers) = (Frames(self.0), Vec::new());
-        while !rest.0.is_empty() {
-            let name = str::from_utf8(rest.prefixed().unwrap_or_default());
-            headers.push((name.expect("a header's name is text"), rest.prefixed()));
-        }
-        headers
+    pub fn read(self) -> impl Iterator<Item = (&'a str, Option<&'a [u8]>)> {
+        let mut rest = Frames(self.0);
+        std::iter::from_fn(move || {
+            (!rest.0.is_empty()).then(|| {
+                let name = str::from_utf8(rest.prefixed().unwrap_or_default());
+                (name.expect("a header's name is text"), rest.prefixed())
+            })
+        })
     }
 }
 
@@ -160,7 +161,7 @@ mod tests {
         };
         let twice = batch.repeat(2);
         assert_eq!(Vec::from_iter(Frames(&twice)), [expected(), expected()]);
-        let headers = expected().headers.read();
+        let headers = Vec::from_iter(expected().headers.read());
         assert_eq!(headers, [("a", None), ("", Some(&b"b"[..]))]);
     }
 }

@@ -9,7 +9,7 @@ use std::time::Duration;
 
 use rowtide_client_kafka::{Message, Producer, Topic};
 use rowtide_model::sink::Writer;
-use rowtide_model::{Entries, Error, Result, async_trait};
+use rowtide_model::{Entries, Error, Result, async_trait, now_ms};
 
 use crate::frame::{BATCH_OVERHEAD, EVERYWHERE, Frame, Frames, Headers};
 use crate::lease::{SCHEMAS_ENTRY, Tenure};
@@ -45,11 +45,11 @@ impl Outlet {
     /// `run` is for one partition.
     async fn send(&mut self, run: &[Frame<'_>], producer: &mut Producer) -> Result<()> {
         let is_plain = |frame: &Frame<'_>| frame.time == 0 && frame.headers.is_empty();
+        let topic = match &mut self.topic {
+            Some(topic) => topic,
+            none => none.insert(producer.topic(&self.route.topic)?),
+        };
         if !self.route.narrow && run.iter().all(is_plain) {
-            let topic = match &mut self.topic {
-                Some(topic) => topic,
-                none => none.insert(producer.topic(&self.route.topic)?),
-            };
             return producer.send_all(
                 topic,
                 run[0].partition,
@@ -57,9 +57,13 @@ impl Outlet {
             );
         }
         let (mut last, mut headers) = (Headers::default(), Vec::new());
+        // librdkafka would read the clock for each record.
+        let now = now_ms();
         for frame in run {
             if frame.headers != last {
-                (last, headers) = (frame.headers, frame.headers.read());
+                last = frame.headers;
+                headers.clear();
+                headers.extend(last.read());
             }
             if self.route.narrow {
                 // The limit applies to a whole batch, and librdkafka has one size for all topics.
@@ -69,14 +73,17 @@ impl Outlet {
                     self.undelivered = frame.size;
                 }
             }
-            producer.send(&Message {
-                topic: &self.route.topic,
-                partition: frame.partition,
-                time: frame.time,
-                key: frame.key,
-                value: frame.value,
-                headers: &headers,
-            })?;
+            producer.send_to(
+                topic,
+                &Message {
+                    topic: &self.route.topic,
+                    partition: frame.partition,
+                    time: if frame.time == 0 { now } else { frame.time },
+                    key: frame.key,
+                    value: frame.value,
+                    headers: &headers,
+                },
+            )?;
         }
         Ok(())
     }

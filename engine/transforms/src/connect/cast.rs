@@ -192,6 +192,9 @@ impl Cast {
 
     /// As Connect writes it, but with a time's microseconds if it has any.
     fn text<'a>(&self, value: Value<'a>, arena: &'a Arena) -> Option<&'a str> {
+        if let Value::Int(number) = value {
+            return Some(arena.alloc_str(itoa::Buffer::new().format(number)));
+        }
         let out = &mut *lock(&self.scratch);
         out.clear();
         let clock = |micros: i64, zone: &str, out: &mut Vec<u8>| {
