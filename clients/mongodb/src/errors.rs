@@ -29,6 +29,10 @@ const OUTAGES: [i32; 31] = [
     6, 7, 24, 43, 50, 63, 89, 91, 94, 133, 134, 136, 150, 175, 189, 202, 211, 234, 237, 249, 262,
     279, 462, 9001, 10107, 11600, 11601, 11602, 13388, 13435, 13436,
 ];
+/// WriteConflict, TemporarilyUnavailable and TransactionTooLargeForCache. The storage engine undoes
+/// a write with one of these to relieve its cache, and which one depends on what else is written.
+const CACHE_FULL: [i32; 3] = [112, 365, 388];
+const DISK_FULL: i32 = 14031;
 /// Tells these codes from those of a sink, whose errors pass through the source.
 const OURS: &str = "mongodb ";
 const RETRY_LABELS: [&str; 2] = ["ResumableChangeStreamError", "RetryableError"];
@@ -81,7 +85,8 @@ fn from_server(refusal: CommandError, has_label: bool) -> Error {
         code::UNAUTHORIZED => Error::stop("MongoDB does not allow it")
             .because(refusal.message.split(" { ").next().unwrap_or_default())
             .help("put a user in the URL that has the role `read` on the database, or `readAnyDatabase` for a whole deployment"),
-        code if has_label || OUTAGES.contains(&code) => {
+        code if let Some(shortage) = shortage(code) => shortage,
+code if has_label || OUTAGES.contains(&code) => {
             Error::transient("MongoDB has broken off").because(refusal.message)
         }
         _ => Error::stop("MongoDB refuses").because(refusal.message),
@@ -92,6 +97,19 @@ fn from_server(refusal: CommandError, has_label: bool) -> Error {
 /// Whether a code in a reply means that the same request may succeed later.
 pub fn is_outage(code: i32) -> bool {
     OUTAGES.contains(&code)
+}
+
+/// The error for a code by which the server says that it has no room just now. Unlike an outage,
+/// that leaves no doubt about the writes before it.
+pub fn shortage(code: i32) -> Option<Error> {
+    match code {
+        DISK_FULL => Some(Error::transient("MongoDB's disk is full").help("make room on it")),
+        _ if CACHE_FULL.contains(&code) => Some(
+            Error::transient(format!("MongoDB's cache is full, with error {code}"))
+                .help("if that lasts, raise its wiredTigerCacheSizeGB"),
+        ),
+        _ => None,
+    }
 }
 
 /// The server's code, if the error is the server's.

@@ -12,7 +12,7 @@ pub mod token;
 use ::bson::Bson;
 
 pub use address::Address;
-pub use errors::{code, code_of, from_driver, is_outage};
+pub use errors::{code, code_of, from_driver, is_outage, shortage};
 pub use location::{Location, OWN_PREFIX};
 
 /// Reads Extended JSON, in any of its forms. The error may repeat a part of `text`.

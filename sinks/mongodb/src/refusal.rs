@@ -1,6 +1,7 @@
 //! Why the server has not taken one write. Its own words often quote a value, so they are never shown.
 
 use mongodb::bson::{Bson, Document};
+use rowtide_client_mongodb::shortage;
 use rowtide_model::{Error, Result};
 use serde::Deserialize;
 
@@ -16,8 +17,6 @@ const MALFORMED: [i32; 10] = [2, 14, 22, 52, 53, 55, 56, 57, 17419, 17420];
 const UNINDEXABLE: [i32; 13] = [
     171, 201, 13026, 13027, 13068, 16746, 16755, 16756, 16766, 16804, 17261, 17262, 17280,
 ];
-const DISK_FULL: i32 = 14031;
-
 pub(crate) const ID_INDEX: &str = "_id_";
 
 #[derive(Clone, Default, Deserialize)]
@@ -46,7 +45,7 @@ impl Refusal {
             {
                 Ok(())
             }
-            DISK_FULL => Err(Error::transient("MongoDB's disk is full").help("make room on it")),
+            code if let Some(shortage) = shortage(code) => Err(shortage),
             code => Err(
                 Error::stop(format!("MongoDB refuses to write, with error {code}"))
                     .help("MongoDB's log and its list of error codes have the reason"),
@@ -137,5 +136,37 @@ fn name_fields<'a>(report: &'a Bson, fields: &mut Vec<&'a str>) {
             _ if name == "details" || name.ends_with("NotSatisfied") => name_fields(part, fields),
             _ => {}
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use rowtide_model::ErrorKind::{NeedsPerson, Transient};
+
+    use super::*;
+    use crate::server::Reply;
+
+    fn refusal(code: i32) -> Refusal {
+        Refusal {
+            code,
+            ..Refusal::default()
+        }
+    }
+
+    #[test]
+    fn a_full_cache_or_disk_is_waited_out_and_is_no_documents_fault() {
+        for (code, kind) in [
+            (112, Transient),
+            (365, Transient),
+            (388, Transient),
+            (14031, Transient),
+            (371, NeedsPerson),
+        ] {
+            assert_eq!(refusal(code).blame_document().unwrap_err().kind(), kind);
+            let mut reply = Reply::default();
+            reply.write_errors.push(refusal(code));
+            assert_eq!(reply.whole().err().unwrap().kind(), kind);
+        }
+        refusal(INVALID).blame_document().unwrap();
     }
 }

@@ -6,7 +6,7 @@ use futures_util::{StreamExt, TryStreamExt};
 use mongodb::Client;
 use mongodb::bson::{Document, RawDocumentBuf, Utf8Lossy, cstr, rawdoc};
 use rowtide_client_mongodb::bson::Elements;
-use rowtide_client_mongodb::{Address, code, code_of, from_driver, is_outage};
+use rowtide_client_mongodb::{Address, code, code_of, from_driver, is_outage, shortage};
 use rowtide_model::{Error, Result};
 use serde::Deserialize;
 use serde::de::{DeserializeOwned, IgnoredAny};
@@ -171,6 +171,7 @@ impl Reply {
     /// For a change that the server has no reason to refuse, and that holds no value of a row.
     pub fn whole(self) -> Result<Self> {
         match self.write_errors.first() {
+            Some(it) if let Some(shortage) = shortage(it.code) => Err(shortage),
             Some(it) => Err(Error::stop("MongoDB refuses").because(&it.errmsg)),
             None => Ok(self),
         }
