@@ -126,14 +126,24 @@ impl Bulk<'_> {
                     _ if status == 429 || fault.is_block() => {
                         postpone(&mut outcome, error).places.push(place)
                     }
+                    (400, _) if fault.is_busy() => {
+                        let why =
+                            || Error::transient(format!("the server is too busy to read {item}"));
+                        postpone(&mut outcome, why).places.push(place)
+                    }
                     (_, "invalid_index_name_exception") => {
                         return Err(Error::look_again(format!(
                             "our alias of `{}` is gone",
                             item.index
                         )));
                     }
-                    (400, kind) if kind != "index_closed_exception" => {
+                    (400, _) if fault.blames_document() => {
                         outcome.refused.push((place, refusal(item, &fault)))
+                    }
+                    (400, kind) if kind != "index_closed_exception" => {
+                        return Err(refusal(item, &fault).beyond_the_record().help(
+        "that may hold for every document, so none is passed over; check the index's ingest pipeline, routing and limits",
+    ));
                     }
                     _ => return Err(error()),
                 }

@@ -10,6 +10,30 @@ pub const CHECK_URL: &str =
     "check the URL, in which a path is a proxy's prefix; `destination` names the indices";
 pub const LIFT_BLOCK: &str = "free disk space, or lift the block";
 
+/// The exceptions for a document that does not suit the mapping.
+const MISFITS: [&str; 4] = [
+    "document_parsing_exception",
+    "mapper_parsing_exception",
+    "strict_dynamic_mapping_exception",
+    "x_content_parse_exception",
+];
+/// How reasons start that speak of a document's content, and where their part with no value ends.
+const OF_CONTENT: [(&str, &str); 8] = [
+    ("failed to parse field [", " in document with id"),
+    ("object mapping for [", " tried to parse"),
+    ("mapping set to strict", " is not allowed"),
+    ("Limit of total fields [", " has been exceeded"),
+    ("Limit of mapping depth [", " has been exceeded"),
+    ("Document contains at least one immense term", " (whose"),
+    ("mapper [", " cannot be changed"),
+    ("can't merge a non object mapping [", " with an object"),
+];
+/// The same for those that any other document would get too.
+const OF_INDEX: [(&str, &str); 2] = [
+    ("routing is required", " for ["),
+    ("pipeline with id [", " does not exist"),
+];
+
 pub struct Reply {
     pub node: String,
     pub status: u16,
@@ -25,6 +49,8 @@ pub struct Fault {
     pub kind: String,
     reason: Option<String>,
     caused_by: Option<Box<Fault>>,
+    #[serde(default)]
+    header: serde_json::Value,
 }
 
 impl Reply {
@@ -101,6 +127,21 @@ impl Fault {
         self.kind == "cluster_block_exception"
     }
 
+    /// The server is short of memory or threads. A parser that meets this reports it as its own fault.
+    pub fn is_busy(&self) -> bool {
+        let is_busy = |kind: &str| {
+            kind == "circuit_breaking_exception" || kind.ends_with("rejected_execution_exception")
+        };
+        self.causes().any(|fault| is_busy(&fault.kind))
+    }
+
+    /// Whether a 400 for one write is known to be about its document. `illegal_argument_exception`
+    /// also stands for a missing ingest pipeline or a full shard, where none may be passed over.
+    pub fn blames_document(&self) -> bool {
+        let is_processors = !self.header["processor_type"].is_null();
+        MISFITS.contains(&&*self.kind) || is_processors || self.reason_among(&OF_CONTENT).is_some()
+    }
+
     /// For a fault that is not about a document's content.
     pub fn error(&self, status: u16, mut what: String) -> Error {
         // A server may repeat the login that it refuses.
@@ -131,31 +172,29 @@ impl Fault {
 
     /// Why a document was refused. Of the reasons, only the starts that hold no value are shown.
     pub fn without_values(&self) -> String {
-        const HARMLESS: [(&str, &str); 8] = [
-            ("failed to parse field [", " in document with id"),
-            ("object mapping for [", " tried to parse"),
-            ("mapping set to strict", " is not allowed"),
-            ("Limit of total fields [", " has been exceeded"),
-            ("Limit of mapping depth [", " has been exceeded"),
-            ("Document contains at least one immense term", " (whose"),
-            ("mapper [", " cannot be changed"),
-            ("routing is required", " for ["),
-        ];
-        let causes = std::iter::successors(Some(self), |fault| fault.caused_by.as_deref());
-        let mut harmless = causes.flat_map(|fault| {
+        match self
+            .reason_among(&OF_CONTENT)
+            .or_else(|| self.reason_among(&OF_INDEX))
+        {
+            Some(reason) => format!("{}: {}", quote(&self.kind), quote(reason)),
+            None => quote(&self.kind),
+        }
+    }
+
+    fn reason_among(&self, known: &[(&str, &str)]) -> Option<&str> {
+        self.causes().find_map(|fault| {
             // From release 8 on, a line and a column come first.
             let placed = fault.reason().strip_prefix('[');
             let reason = (placed.and_then(|rest| rest.split_once("] ")))
                 .map_or(fault.reason(), |(_, rest)| rest);
-            let known = HARMLESS
-                .iter()
-                .filter(|(start, _)| reason.starts_with(start));
-            known.filter_map(|(_, end)| Some(reason.split_once(end)?.0))
-        });
-        match harmless.next() {
-            Some(reason) => format!("{}: {}", quote(&self.kind), quote(reason)),
-            None => quote(&self.kind),
-        }
+            let mut fitting = known.iter().filter(|(start, _)| reason.starts_with(start));
+            fitting.find_map(|(_, end)| Some(reason.split_once(end)?.0))
+        })
+    }
+
+    /// It is the first of them itself.
+    fn causes(&self) -> impl Iterator<Item = &Self> {
+        std::iter::successors(Some(self), |fault| fault.caused_by.as_deref())
     }
 
     /// The version that a write has lost to.
@@ -187,5 +226,37 @@ mod tests {
             let fault = json!({"type": "x", "reason": null, "caused_by": {"reason": reason}});
             assert_eq!(Fault::deserialize(fault).unwrap().without_values(), shown);
         }
+    }
+
+    #[test]
+    fn only_what_is_known_to_be_a_documents_fault_is_blamed_on_it() {
+        let fault = |fault: serde_json::Value| Fault::deserialize(fault).unwrap();
+        let illegal = "illegal_argument_exception";
+        for (kind, reason, is_blamed) in [
+            ("mapper_parsing_exception", "failed to parse", true),
+            (illegal, "Limit of total fields [3] has been exceeded", true),
+            (illegal, "pipeline with id [p] does not exist", false),
+            (illegal, "no write index is defined for alias [a]", false),
+            (
+                illegal,
+                "number of documents in the index cannot exceed [9]",
+                false,
+            ),
+            (
+                "routing_missing_exception",
+                "routing is required for [t]/[1]",
+                false,
+            ),
+            ("", "", false),
+        ] {
+            let fault = fault(json!({"type": kind, "reason": reason}));
+            assert_eq!(fault.blames_document(), is_blamed, "{reason}");
+            assert!(!fault.is_busy());
+        }
+        assert!(
+            fault(json!({"type": illegal, "header": {"processor_type": "date"}})).blames_document()
+        );
+        let cause = json!({"type": "circuit_breaking_exception"});
+        assert!(fault(json!({"type": "mapper_parsing_exception", "caused_by": cause})).is_busy());
     }
 }
