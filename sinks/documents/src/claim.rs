@@ -38,7 +38,7 @@ pub struct Claim {
     pub removing: Option<Vec<Removal>>,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Removal {
     pub digest: String,
     /// In hexadecimal.

@@ -5,6 +5,7 @@ use std::sync::{Arc, Mutex};
 use bytes::Bytes;
 use rowtide_courier::{Carrier, Courier, Reply};
 use rowtide_model::{Error, Result, async_trait, lock};
+use rustc_hash::FxHashMap;
 
 use crate::tenure::Tenure;
 use crate::{Later, Session, Write};
@@ -144,7 +145,9 @@ impl<S: Session> Dispatch<S> {
     /// Why a write was refused, of the first of `serials` that was.
     pub fn refusal_among(&self, mut serials: impl Iterator<Item = u64>) -> Option<Error> {
         let refused = lock(&self.porter.refused);
-        serials.find_map(|serial| Some(refused.iter().find(|it| it.0 == serial)?.1.clone()))
+        let by_serial =
+            FxHashMap::from_iter(refused.iter().map(|(serial, error)| (*serial, error)));
+        serials.find_map(|serial| by_serial.get(&serial).map(|&error| error.clone()))
     }
 
     /// Fails if a write was refused.

@@ -4,7 +4,7 @@
 //! points to the *base*, which holds the rest in pieces that never change. So a commit is one small
 //! write, which fails once another owner has rewritten the head.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use rowtide_model::sink::{Owner, Store};
@@ -29,7 +29,7 @@ struct Head {
     term: u64,
     base: Vec<String>,
     set: BTreeMap<String, serde_json::Value>,
-    removed: Vec<String>,
+    removed: BTreeSet<String>,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -176,12 +176,12 @@ impl Register {
 
     pub async fn commit(&mut self, entries: Entries) -> Result<()> {
         for (name, value) in &entries.0 {
-            self.head.removed.retain(|removed| removed != name);
+            self.head.removed.remove(name);
             match value {
                 Some(value) => drop(self.head.set.insert(name.clone(), value.clone())),
                 None if self.whole.0.contains_key(name) || !self.head.base.is_empty() => {
                     self.head.set.remove(name);
-                    self.head.removed.push(name.clone());
+                    self.head.removed.insert(name.clone());
                 }
                 None => {}
             }

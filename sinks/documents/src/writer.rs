@@ -120,9 +120,7 @@ impl<S: Session> DocumentWriter<S> {
                 .iter()
                 .filter(move |it| it.head.kind == kind)
         };
-        let mut removing = Vec::from_iter(has(Kind::Remove).map(|frame| frame.head.holding));
-        removing.dedup();
-        for number in removing {
+        for number in FxHashSet::from_iter(has(Kind::Remove).map(|frame| frame.head.holding)) {
             let promises = Self::promises(tenure, &self.removing, number);
             setting.promises.extend(promises.map(|it| (number, it)));
         }
@@ -297,7 +295,8 @@ impl<S: Session> DocumentWriter<S> {
                     .take()
                     .filter(|_| !is_first)
                     .unwrap_or_default();
-                choices.retain(|choice| !all.contains(choice));
+                let known = FxHashSet::from_iter(&all);
+                choices.retain(|choice| !known.contains(choice));
                 all.append(&mut choices);
                 if all.len() > MOST_CHOICES {
                     played.unrepeatable.insert(number);

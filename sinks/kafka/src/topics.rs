@@ -162,9 +162,9 @@ impl Topics {
         })
     }
 
-    pub fn routes(&self) -> Vec<Arc<Route>> {
+    pub fn routes_from(&self, first: usize) -> Vec<Arc<Route>> {
         let routes = self.routes.read();
-        routes.unwrap_or_else(PoisonError::into_inner).clone()
+        routes.unwrap_or_else(PoisonError::into_inner)[first..].to_vec()
     }
 
     /// The route of each target. Missing topics are created.

@@ -98,7 +98,7 @@ impl LaneWriter {
     /// Does what the first record of a commit needs on its route.
     async fn enter(&mut self, number: usize) -> Result<()> {
         if number >= self.outlets.len() {
-            let new = self.tenure.topics.routes().split_off(self.outlets.len());
+            let new = self.tenure.topics.routes_from(self.outlets.len());
             self.outlets.extend(new.into_iter().map(|route| Outlet {
                 route,
                 topic: None,

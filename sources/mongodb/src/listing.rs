@@ -1,6 +1,6 @@
 //! The collections that the deployment has now.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashSet};
 use std::sync::Arc;
 
 use mongodb::bson::{Binary, Document, rawdoc};
@@ -141,14 +141,14 @@ fn is_the_servers(name: &str) -> bool {
     is_temporary || name.starts_with("system.")
 }
 
-async fn scattered(deployment: &Deployment) -> Result<Vec<String>> {
+async fn scattered(deployment: &Deployment) -> Result<HashSet<String>> {
     #[derive(Deserialize)]
     struct Sharded {
         _id: String,
         key: Document,
     }
     if !deployment.hello.is_sharded() {
-        return Ok(Vec::new());
+        return Ok(HashSet::new());
     }
     let keys = rawdoc! {"find": "collections", "projection": {"key": 1}};
     let sharded = deployment.ask::<Sharded>("config", keys).await;

@@ -5,7 +5,7 @@ use rowtide_model::{Arena, Result, Type, Value};
 use rowtide_schemas::json::{self, CODEC};
 
 use super::fit::WRAPPER;
-use super::stored::{field_of, members};
+use super::stored::{field_of, members, seek};
 use super::{JsonForm, plain};
 use crate::names;
 
@@ -38,9 +38,10 @@ impl Reading for JsonForm {
             let members = arena.alloc_slice_try_fill_iter(members.iter().map(plain))?;
             return Ok(arena.alloc([Value::Null, Value::Map(members)]));
         }
+        let mut next = 0;
         let values = self.columns.iter().map(|column| {
-            let member = members.iter().find(|it| field_of(it) == column.field);
-            member.map_or(Ok(Value::Null), |it| value_of(it, arena))
+            let place = seek(members, &column.field, &mut next);
+            place.map_or(Ok(Value::Null), |it| value_of(&members[it], arena))
         });
         Ok(arena.alloc_slice_try_fill_iter(values)?)
     }

@@ -79,3 +79,10 @@ fn a_key_that_a_release_would_split_and_refuse_is_set_aside_there() {
     }
     assert_eq!(judge(r#"{"a.b":1}"#, Flat::Dotted), Fit::AsItIs);
 }
+
+#[test]
+fn a_patch_finds_its_fields_in_any_order() {
+    let (body, mut out) = (br#"{"a":1,"b":1,"c":1}"#, Vec::new());
+    overlay(body, br#"{"c":2,"d":2,"a":2}"#, b"", &mut out).unwrap();
+    assert_eq!(out, br#"{"a":2,"b":1,"c":2,"d":2}"#);
+}

@@ -25,10 +25,15 @@ impl Reading for RowForm {
             row[at] = Value::Wire(&bson::CODEC, body);
             return Ok(row);
         }
-        let exact = Elements::named(body, EXACT)?;
-        for (value, column) in row.iter_mut().zip(&self.columns) {
-            if let Some(field) = Elements::named(body, &column.name)?.filter(|_| !column.is_id) {
-                *value = column.read(field, exact, arena)?;
+        let (columns, exact, mut next) = (&self.columns, Elements::named(body, EXACT)?, 0);
+        for field in Elements::of(body)? {
+            let field = field?;
+            // Fields tend to come in the order of their columns.
+            let mut places = (next..columns.len()).chain(0..next);
+            let is_its = |column: &Column| !column.is_id && column.name.as_bytes() == field.name;
+            if let Some(place) = places.find(|&place| is_its(&columns[place])) {
+                row[place] = columns[place].read(field, exact, arena)?;
+                next = place + 1;
             }
         }
         Ok(row)

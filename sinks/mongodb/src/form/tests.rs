@@ -260,3 +260,17 @@ fn what_a_foreign_key_may_hold_is_read_back() {
     let read = (0..row.len()).map(|column| form.field(&body, column, &arena).unwrap());
     assert_eq!(Vec::from_iter(read), row);
 }
+
+#[test]
+fn a_row_is_read_back_whatever_order_its_fields_have() {
+    use rowtide_documents::Reading;
+
+    let columns = ["a", "b", "c"].map(|name| (name, Type::Text));
+    let stored = mongodb::bson::rawdoc! {"_id": "x", "c": "z", "other": 1, "a": "x"};
+    let arena = Arena::new();
+    let row = form("postgresql", &columns, 1).row(stored.as_bytes(), &arena);
+    assert_eq!(
+        row.unwrap(),
+        [Value::Text("x"), Value::Null, Value::Text("z")]
+    );
+}
