@@ -215,13 +215,14 @@ impl Reader {
             Bson::from(DateTime::from_millis(self.taken_ms)),
         );
         let pipeline = &self.deployment.config.pipeline;
-        let stages = split::range(layout, part, sent.as_deref())?
+        let detail = split::Detail::of(layout)?;
+        let stages = split::range(&detail, part, sent.as_deref())?
             .into_iter()
             .chain(making.0.stages(name, when));
-        let batch = split::batch(layout);
+        let batch = detail.batch;
         // A later state is then followed by the changes that led to it, so the sink ends up right.
         let has_versions =
-            !split::is_capped(layout) || self.deployment.hello.max_wire_version >= CAPPED_SNAPSHOTS;
+            !detail.capped || self.deployment.hello.max_wire_version >= CAPPED_SNAPSHOTS;
         let command = rawdoc! {
             "aggregate": &*name.table,
             "pipeline": RawArrayBuf::from_iter(stages),

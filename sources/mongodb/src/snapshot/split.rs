@@ -10,7 +10,7 @@ use mongodb::bson::{RawArrayBuf, RawBson, RawDocumentBuf, cstr, rawdoc};
 use rowtide_client_mongodb::{code, code_of, from_driver};
 use rowtide_model::source::Layout;
 use rowtide_model::{Error, Result, TableName};
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
 use serde_json::json;
 
 use super::gaps;
@@ -24,6 +24,22 @@ const MOST_BOUND_BYTES: usize = 256 << 10;
 const SAMPLES_PER_PART: u64 = 16;
 /// For a sample of a twentieth or more, the server would read and sort the whole collection.
 const DOCUMENTS_PER_SAMPLE: u64 = 25;
+
+/// What a [`Layout`] holds of a collection.
+#[derive(Serialize, Deserialize)]
+pub(super) struct Detail {
+    /// How many documents to fetch at a time.
+    pub batch: u32,
+    /// Between the parts, each the hex of a document with an `_id`.
+    bounds: Vec<String>,
+    pub capped: bool,
+}
+
+impl Detail {
+    pub fn of(layout: &Layout) -> Result<Self> {
+        Self::deserialize(&layout.detail).map_err(|_| Error::stop("the stored copy cannot be read"))
+    }
+}
 
 #[derive(Default, Deserialize)]
 #[serde(default)]
@@ -68,11 +84,15 @@ pub(crate) async fn split(
     let batch = (BATCH_BYTES * count)
         .checked_div(bytes)
         .unwrap_or(1000)
-        .max(1);
+        .clamp(1, BATCH_BYTES) as u32;
     Ok(Layout {
         parts: bounds.len() as u64 + 1,
         estimated_rows: count,
-        detail: json!({"batch": batch, "bounds": bounds, "capped": capped}),
+        detail: json!(Detail {
+            batch,
+            bounds,
+            capped
+        }),
     })
 }
 
@@ -153,18 +173,9 @@ async fn every(
     Ok(kept)
 }
 
-pub(super) fn is_capped(layout: &Layout) -> bool {
-    layout.detail["capped"] == true
-}
-
-/// How many documents to fetch at a time.
-pub(super) fn batch(layout: &Layout) -> u32 {
-    layout.detail["batch"].as_u64().unwrap_or(1) as u32
-}
-
 /// The stages that read a part in order, or what it has after the `_id` in the document `sent`.
 pub(super) fn range(
-    layout: &Layout,
+    detail: &Detail,
     part: u64,
     sent: Option<&[u8]>,
 ) -> Result<[RawDocumentBuf; 2]> {
@@ -174,7 +185,7 @@ pub(super) fn range(
         id.map(RawBson::from).ok_or_else(|| unreadable(()))
     };
     let bound = |index: u64| {
-        let text = layout.detail["bounds"].get(index as usize)?.as_str()?;
+        let text = detail.bounds.get(index as usize)?;
         Some(hex::decode(text).map_err(unreadable).and_then(id))
     };
     let (above, low) = match sent {
@@ -205,4 +216,26 @@ fn are_of_one_type(low: &RawBson, high: &RawBson) -> bool {
             | (String(_), String(_))
             | (Binary(_), Binary(_))
     )
+}
+
+#[test]
+fn opens_what_format_1_stored() {
+    use rowtide_model::sample::assert_opens;
+    assert_opens::<Detail>("1/mongodb-checkpoint", "/table.1/copy/layout/detail");
+
+    // The sample's first two.
+    let bounds = [
+        "12000000125f696400a83600000000000000",
+        "12000000125f696400e58b00000000000000",
+    ];
+    let detail = Detail {
+        batch: 1,
+        bounds: bounds.map(String::from).into(),
+        capped: false,
+    };
+    let [filter, _] = range(&detail, 1, None).unwrap();
+    assert_eq!(
+        filter,
+        rawdoc! {"$match": {"_id": {"$gte": 0x36a8_i64, "$lt": 0x8be5_i64}}}
+    );
 }
