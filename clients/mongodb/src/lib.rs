@@ -4,6 +4,7 @@ mod address;
 pub mod bson;
 mod errors;
 pub mod events;
+mod hello;
 mod location;
 pub mod row;
 pub mod statement;
@@ -13,6 +14,7 @@ use ::bson::Bson;
 
 pub use address::Address;
 pub use errors::{code, code_of, from_driver, is_outage, shortage};
+pub use hello::Hello;
 pub use location::{Location, OWN_PREFIX};
 
 /// Reads Extended JSON, in any of its forms. The error may repeat a part of `text`.

@@ -25,7 +25,7 @@ pub trait Archive: Send + Sync {
     /// Finds every document that was written before the call.
     async fn scan(&self) -> Result<Box<dyn Cursor>>;
 
-    /// As [`Session::show`](crate::Session::show).
+    /// An id as people write it.
     fn show(&self, id: &[u8]) -> String;
 }
 

@@ -171,9 +171,6 @@ pub trait Session: Send + Sync + 'static {
         false
     }
 
-    /// An id as people write it, for an error.
-    fn show(&self, id: &[u8]) -> String;
-
     /// Called every second or two. Ask to [look again](Error::look_again) if a collection that is
     /// open has gone or was replaced.
     async fn watch(&self) -> Result<()>;

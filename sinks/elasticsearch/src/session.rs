@@ -7,7 +7,7 @@ use rowtide_model::sink::Target;
 use rowtide_model::{Error, Result, TableName, async_trait, lock};
 use serde_json::json;
 
-use crate::bulk::{self, Item};
+use crate::bulk::Item;
 use crate::document::{self, Finished, JsonForm};
 use crate::index::{self, Cluster, Index};
 use crate::names::{self, DIGEST_FIELD};
@@ -172,10 +172,6 @@ impl Session for SearchSession {
 
     fn passes_over_refusals(&self) -> bool {
         self.passes_over_refusals
-    }
-
-    fn show(&self, id: &[u8]) -> String {
-        bulk::show(id)
     }
 
     async fn watch(&self) -> Result<()> {

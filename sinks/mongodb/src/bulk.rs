@@ -6,14 +6,15 @@
 use std::sync::atomic::Ordering::Relaxed;
 
 use mongodb::bson::{RawDocumentBuf, cstr};
-use rowtide_client_mongodb::bson::{self, Elements, append_string, close, kind, open};
+use rowtide_client_mongodb::bson::{Elements, append_string, close, kind, open};
+use rowtide_client_mongodb::statement::Verb;
 use rowtide_model::{Error, Result};
 
 use crate::collection::{Collection, Place};
 use crate::form::{Id, member};
 use crate::lookup;
 use crate::refusal::{DUPLICATE, Refusal, TOO_LARGE};
-use crate::server::Server;
+use crate::server::{Server, raw};
 
 pub(crate) const LARGEST_DOCUMENT: usize = 16 << 20;
 /// A command is a document too. A larger one has a single write.
@@ -38,13 +39,6 @@ impl<'a> Entry<'a> {
             fresh: false,
         }
     }
-}
-
-#[derive(Clone, Copy, PartialEq, Eq)]
-enum Verb {
-    Delete,
-    Insert,
-    Replace,
 }
 
 /// Returns the refusals in order, each with its place among `entries`.
@@ -86,7 +80,7 @@ pub(crate) async fn write(
             .map(|it| it.index),
     );
     refusals.extend(refused);
-    let (refused, made) = send(Verb::Replace, &replacements).await?;
+    let (refused, made) = send(Verb::Update, &replacements).await?;
     refusals.extend(refused);
 
     if is_growing && (replacements.len() - planned) * 10 > inserts.len() {
@@ -141,17 +135,12 @@ fn command<'a>(
     entries: impl ExactSizeIterator<Item = Entry<'a>>,
     bytes: usize,
 ) -> Result<RawDocumentBuf> {
-    let (name, list) = match verb {
-        Verb::Delete => ("delete", "deletes"),
-        Verb::Insert => ("insert", "documents"),
-        Verb::Replace => ("update", "updates"),
-    };
     let mut buffer = Vec::with_capacity(bytes.min(LARGEST_DOCUMENT) + 48 * entries.len() + 512);
     let (out, mut keeps_empty_times) = (&mut buffer, false);
     let whole = open(out);
-    member(kind::STRING, name, out);
+    member(kind::STRING, verb.as_str(), out);
     append_string(place.name.as_bytes(), out);
-    member(kind::ARRAY, list, out);
+    member(kind::ARRAY, verb.list(), out);
     let array = open(out);
     for (index, Entry { id, body, .. }) in entries.enumerate() {
         member(kind::DOCUMENT, itoa::Buffer::new().format(index), out);
@@ -188,7 +177,7 @@ fn command<'a>(
     }
     close(out, array);
     close(out, whole);
-    let mut command = RawDocumentBuf::from_bytes(buffer).expect("it has its length, and ends in 0");
+    let mut command = raw(buffer);
     command.append(cstr!("ordered"), false);
     // Only where it is needed, as servers from before the end of 2024 do not know it.
     if keeps_empty_times {
@@ -211,7 +200,7 @@ fn nest(way: &[(u8, &str)], out: &mut Vec<u8>, fill: impl FnOnce(&mut Vec<u8>)) 
     member(*kind, name, out);
     let start = open(out);
     nest(deeper, out, fill);
-    bson::close(out, start);
+    close(out, start);
 }
 
 /// What the server would not store as it is, among a document's own fields.

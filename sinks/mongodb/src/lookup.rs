@@ -11,7 +11,7 @@ use rowtide_model::{Context, Result, Value, lock};
 
 use crate::collection::{Collection, Place};
 use crate::form::{Id, RowForm, id_of, member};
-use crate::server::{Server, forgiving};
+use crate::server::{Server, forgiving, raw};
 
 /// Of a reply that the caller can ask for in parts.
 const MOST_BYTES: usize = 24 << 20;
@@ -191,8 +191,4 @@ fn any_of<'a>(name: &str, values: impl Iterator<Item = Element<'a>>, out: &mut V
     }
     close(out, list);
     close(out, test);
-}
-
-fn raw(document: Vec<u8>) -> RawDocumentBuf {
-    RawDocumentBuf::from_bytes(document).expect("it has its length, and ends in 0")
 }

@@ -6,7 +6,7 @@ use futures_util::{StreamExt, TryStreamExt};
 use mongodb::Client;
 use mongodb::bson::{Document, RawDocumentBuf, Utf8Lossy, cstr, rawdoc};
 use rowtide_client_mongodb::bson::Elements;
-use rowtide_client_mongodb::{Address, code, code_of, from_driver, is_outage, shortage};
+use rowtide_client_mongodb::{Address, Hello, code, code_of, from_driver, is_outage, shortage};
 use rowtide_model::{Error, Result};
 use serde::Deserialize;
 use serde::de::{DeserializeOwned, IgnoredAny};
@@ -32,23 +32,6 @@ pub(crate) struct Reply {
     pub upserted: Vec<IgnoredAny>,
     pub write_errors: Vec<Refusal>,
     write_concern_error: Option<Refusal>,
-}
-
-/// What a server says of itself to anyone.
-#[derive(Default, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
-pub(crate) struct Hello {
-    /// The members of its replica set.
-    pub hosts: Vec<String>,
-    pub max_wire_version: i32,
-    pub secondary: bool,
-    msg: String,
-}
-
-impl Hello {
-    pub fn is_router(&self) -> bool {
-        self.msg == "isdbgrid"
-    }
 }
 
 impl Server {
@@ -139,9 +122,8 @@ impl Server {
     /// By default a build would wait for every member, also for one that is down.
     pub async fn create_index(&self, place: &Place, index: RawDocumentBuf) -> Result<Reply> {
         let mut command = rawdoc! {"createIndexes": &*place.name, "indexes": [index]};
-        let hello = self.hello().await?;
         // A lone server refuses the option.
-        if hello.is_router() || !hello.hosts.is_empty() {
+        if self.hello().await?.has_oplog() {
             command.append(cstr!("commitQuorum"), "majority");
         }
         self.change_slowly(&place.db, command).await
@@ -176,6 +158,11 @@ impl Reply {
             None => Ok(self),
         }
     }
+}
+
+/// A document that we have put together.
+pub(crate) fn raw(document: Vec<u8>) -> RawDocumentBuf {
+    RawDocumentBuf::from_bytes(document).expect("it has its length, and ends in 0")
 }
 
 pub(crate) fn explained(error: mongodb::error::Error) -> Error {

@@ -80,7 +80,7 @@ impl Tenure {
 
         let server = Server::new(&state.address, &application, state.timeout).await?;
         let tenure = Self {
-            is_behind_router: server.hello().await?.is_router(),
+            is_behind_router: server.hello().await?.is_sharded(),
             server,
             state,
             term: term.clone(),
@@ -164,7 +164,7 @@ impl Tenure {
 
     fn explain(&self, refusal: &Refusal, write: &Write<Collection>) -> Result<Error> {
         let collection = &write.collection;
-        let error = refusal.explain(&collection.place.to_string(), &self.show(&write.id));
+        let error = refusal.explain(&collection.place.to_string(), &Id(&write.id).to_string());
         let indexes = lock(&collection.indexes);
         // The source may have dropped the index since the last look, or the document may be ahead.
         let is_doubtful = match refusal.is_clash() {
@@ -366,10 +366,6 @@ impl Session for Tenure {
 
     fn overlay(&self, body: &[u8], part: &[u8], id: &[u8], out: &mut Vec<u8>) -> Result<()> {
         form::overlay(body, part, Id(id), out)
-    }
-
-    fn show(&self, id: &[u8]) -> String {
-        Id(id).to_string()
     }
 
     async fn watch(&self) -> Result<()> {

@@ -7,8 +7,7 @@
 use std::collections::{HashMap, HashSet};
 use std::sync::{Arc, Mutex};
 
-use mongodb::bson::RawDocumentBuf;
-use rowtide_client_mongodb::bson::{self, Element, kind};
+use rowtide_client_mongodb::bson::{self, kind};
 use rowtide_client_mongodb::statement::{self, Verb};
 use rowtide_model::sink::{
     Capabilities, Encoded, Encoder, Lane, Lease, Owner, Sink, Store, Target, Writer,
@@ -19,8 +18,9 @@ use rowtide_model::{
 
 use crate::bulk::{COMMAND_WRITES, LARGEST_DOCUMENT};
 use crate::collection::Place;
+use crate::form::member;
 use crate::refusal::{DUPLICATE, ID_INDEX, OTHER_ID, Refusal, TOO_LARGE};
-use crate::server::Server;
+use crate::server::{Server, raw};
 use crate::session::application;
 use crate::shelf::State;
 
@@ -249,23 +249,17 @@ impl StatementWriter {
             .max(1)];
         let Place { db, name } = Place::parse(place);
         let command = bson::document(|out| {
-            Element::new(kind::STRING, verb.as_str(), &[]).append_to(out);
+            member(kind::STRING, verb.as_str(), out);
             bson::append_string(name.as_bytes(), out);
-            Element::new(kind::ARRAY, verb.list(), &[]).append_to(out);
+            member(kind::ARRAY, verb.list(), out);
             let list = bson::open(out);
             for (index, frame) in run.iter().enumerate() {
-                Element::new(
-                    kind::DOCUMENT,
-                    itoa::Buffer::new().format(index),
-                    frame.write,
-                )
-                .append_to(out);
+                member(kind::DOCUMENT, itoa::Buffer::new().format(index), out);
+                out.extend_from_slice(frame.write);
             }
             bson::close(out, list);
         });
-        let command =
-            RawDocumentBuf::from_bytes(command).expect("it has its length, and ends in 0");
-        let reply = self.tenure.server.change(&db, command).await?;
+        let reply = self.tenure.server.change(&db, raw(command)).await?;
         let refusal = reply.write_errors.first();
         let applied = refusal.map_or(run.len(), |it| it.index.min(run.len() - 1));
         let mut outcomes = lock(&self.tenure.outcomes);

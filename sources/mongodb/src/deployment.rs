@@ -10,7 +10,7 @@ use mongodb::Client;
 use mongodb::bson::{Document, RawDocument, RawDocumentBuf, Timestamp, doc, rawdoc};
 use mongodb::raw_batch_cursor::{RawBatch, RawBatchCursor};
 use rowtide_client_mongodb::bson::Elements;
-use rowtide_client_mongodb::{Address, from_driver};
+use rowtide_client_mongodb::{Address, Hello, from_driver};
 use rowtide_model::source::Margins;
 use rowtide_model::{Error, Name, Result};
 use serde::Deserialize;
@@ -18,27 +18,6 @@ use serde::de::DeserializeOwned;
 
 use crate::Config;
 use crate::position::ClusterTime;
-
-/// What a server says of itself to anyone.
-#[derive(Clone, Debug, Default, Deserialize)]
-#[serde(rename_all = "camelCase", default)]
-pub(crate) struct Hello {
-    pub set_name: Option<String>,
-    hosts: Vec<String>,
-    pub max_wire_version: i32,
-    msg: String,
-    operation_time: Option<Timestamp>,
-}
-
-impl Hello {
-    pub fn is_sharded(&self) -> bool {
-        self.msg == "isdbgrid"
-    }
-
-    pub fn has_oplog(&self) -> bool {
-        self.set_name.is_some() || self.is_sharded()
-    }
-}
 
 #[derive(Clone)]
 pub(crate) struct Deployment {

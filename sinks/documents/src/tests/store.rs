@@ -230,10 +230,6 @@ impl Session for Memory {
         Ok(())
     }
 
-    fn show(&self, id: &[u8]) -> String {
-        String::from_utf8_lossy(id).into_owned()
-    }
-
     async fn watch(&self) -> Result<()> {
         Ok(())
     }
