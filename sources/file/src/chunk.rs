@@ -1,7 +1,7 @@
 //! The next bytes of a file, with what is needed to make lines of them.
 
 use crc32fast::hash;
-use encoding_rs::{Encoding, UTF_16BE};
+use encoding_rs::{Encoding, UTF_16BE, UTF_16LE};
 use rowtide_model::Result;
 
 use crate::followed::{Followed, WINDOW};
@@ -71,9 +71,12 @@ impl Chunk {
             self.next = mark;
         }
         // A program that does not append leaves a hole where its file was truncated.
-        if file.cursor.lines == 0 && self.encoding != UTF_16BE && mark == 0 {
+        if file.cursor.lines == 0 && mark == 0 {
             let rest = self.bytes[self.next..].iter();
-            self.next += rest.take_while(|byte| **byte == 0).count();
+            let zeros = rest.take_while(|byte| **byte == 0).count();
+            // In UTF-16, an odd zero is half of the first character.
+            let is_wide = self.encoding == UTF_16LE || self.encoding == UTF_16BE;
+            self.next += zeros - if is_wide { zeros % 2 } else { 0 };
         }
         Ok(true)
     }

@@ -436,6 +436,21 @@ fn the_hole_that_a_truncation_leaves_is_no_line() {
 }
 
 #[test]
+fn a_zero_byte_in_the_first_character_of_utf16_is_no_hole() {
+    let text = "\u{4e00}a\nb\n";
+    for (encoding, bytes) in [
+        ("utf-16le", utf16(text, u16::to_le_bytes)),
+        ("utf-16be", utf16(text, u16::to_be_bytes)),
+    ] {
+        for hole in [0, 4] {
+            let mut world = World::new(&[("file.encoding", encoding)]);
+            world.append(LIVE, [&vec![0; hole][..], &bytes].concat());
+            assert_eq!(world.follow(), ["\u{4e00}a", "b"], "{encoding} {hole}");
+        }
+    }
+}
+
+#[test]
 fn a_file_that_vanished_unread_stops_it_until_it_is_back_or_given_up() {
     for is_restored in [true, false] {
         let mut world = World::new(&[]);
