@@ -127,14 +127,13 @@ impl Capture {
         let of_column = |column: &Column| {
             let names = std::iter::once(name).chain(table.former_names.iter().rev());
             let mut found = names.map(|name| mappings.of(name, column));
-            let mut mapping = found
+            let mapping = found
                 .find(|it| *it != Mapping::default())
                 .unwrap_or_default();
-            // Two keys would become one.
-            if definition.key.contains(&column.name) {
-                (mapping.zero_date_as_null, mapping.strip_nul) = (false, false);
+            match definition.key.contains(&column.name) {
+                true => mapping.in_key(),
+                false => mapping,
             }
-            mapping
         };
         definition.columns.iter().map(of_column).collect()
     }

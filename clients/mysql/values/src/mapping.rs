@@ -32,6 +32,14 @@ impl Mapping {
         Ok(mapping)
     }
 
+    /// What of it applies to a column of a key. The rest could make two keys one.
+    pub fn in_key(self) -> Self {
+        Self {
+            boolean: self.boolean,
+            ..Self::default()
+        }
+    }
+
     /// What of it means something for `ty`.
     pub(crate) fn suited(self, ty: &DataType) -> Self {
         use DataType::*;

@@ -54,7 +54,10 @@ impl<'a> Scan<'a> {
     ) -> Self {
         let refuses = &demand.refuses;
         let suspect = |column: &'a Column| {
-            let mapping = server.mappings.of(&table.table, column);
+            let mut mapping = server.mappings.of(&table.table, column);
+            if definition.key.contains(&column.name) {
+                mapping = mapping.in_key();
+            }
             let chosen = refuses.chosen_types.of_column(table, [&*column.name]);
             let chosen = chosen.map(|(_, sql)| sql.to_lowercase());
             // Whether the column gets the sink's own choice of a type, or one that is no better.

@@ -7,6 +7,7 @@ use mysql_async::consts::{ColumnFlags, ColumnType};
 use mysql_async::prelude::Queryable;
 use rowtide_client_mysql::definition::{Column, DataType, Definition, Size, charset_named};
 use rowtide_client_mysql::design::Today;
+use rowtide_client_mysql::design::words::same;
 use rowtide_client_mysql::{describe, from_driver, quote_ident, quote_literal};
 use rowtide_model::{Error, Field, Name, Result, Table, TableName};
 use rowtide_mysql_copy::Subject;
@@ -176,16 +177,10 @@ impl Mysql {
             .unwrap_or_default();
         for column in &mut definition.columns {
             column.id = id_by_name(&column.name);
-            let mut mapping = self.server.mappings.of(table, column);
-            // Two keys would become one.
-            if definition.key.contains(&column.name)
-                || chosen_key
-                    .iter()
-                    .any(|it| it.eq_ignore_ascii_case(&column.name))
-            {
-                (mapping.zero_date_as_null, mapping.strip_nul) = (false, false);
-            }
-            mappings.push(mapping);
+            let mapping = self.server.mappings.of(table, column);
+            let is_in_key = definition.key.contains(&column.name)
+                || chosen_key.iter().any(|it| same(it, &column.name));
+            mappings.push(if is_in_key { mapping.in_key() } else { mapping });
         }
         let columns = &definition.columns;
         let design = today.map(|today| {
