@@ -6,11 +6,10 @@ use std::sync::Arc;
 use rowtide_client_mysql::Connection;
 use rowtide_client_mysql::definition::{Column, Definition};
 use rowtide_client_mysql::design::Today;
-use rowtide_model::design::FittingKind;
 use rowtide_model::source::News;
 use rowtide_model::{Envelope, Error, Finding, Name, Result, TableName, lock};
 use rowtide_mysql_ddl::Tracked;
-use rowtide_mysql_values::literal;
+use rowtide_mysql_values::design;
 
 use crate::capture::{Capture, Tables};
 use crate::check::{hidden_parent, unlogged_cascade};
@@ -191,20 +190,17 @@ fn envelope(
     definition: &Definition,
     today: Option<&Today>,
 ) -> Arc<Envelope> {
-    let mappings = capture.mappings(name, table, definition);
-    let literal =
-        |index: usize, text: &str| literal(&definition.columns[index], mappings[index], text);
     let design = today.map(|today| {
+        let mappings = capture.mappings(name, table, definition);
         let name = capture.feed.server.name_of(name);
-        let mut design = today.design(&name, table.id, definition, &table.dropped, &literal);
-        let may_be_null = |column: &Name| {
-            let index = definition.position(column);
-            index.is_some_and(|index| mappings[index].zero_date_as_null)
-        };
-        design.fittings.retain(|fitting| {
-            fitting.kind != FittingKind::NotNull || !fitting.columns.iter().any(may_be_null)
-        });
-        design
+        design(
+            today,
+            &name,
+            table.id,
+            definition,
+            &table.dropped,
+            &mappings,
+        )
     });
     capture.envelope(name, table, definition, design)
 }

@@ -6,6 +6,7 @@
 mod bytes;
 mod charset;
 mod decimal;
+mod design;
 mod fault;
 mod json;
 mod literal;
@@ -20,6 +21,7 @@ mod tests;
 pub use charset::{
     knows_charsets, knows_client_charset, learn_charsets, learn_client_charset, statement_text,
 };
+pub use design::design;
 pub use literal::literal;
 pub use logged::{Image, Logged};
 pub use mapping::{Mapping, Mappings};

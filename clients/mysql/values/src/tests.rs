@@ -2,9 +2,10 @@
 
 use fastrand::Rng;
 use rowtide_client_mysql::definition::{Column, DataType, Definition, Size, Versioning};
+use rowtide_client_mysql::design::Today;
 use rowtide_model::design::Literal;
 use rowtide_model::settings::{Prefixed, Secret};
-use rowtide_model::{Arena, ErrorKind, Result, Type, Value, Width};
+use rowtide_model::{Arena, ErrorKind, Result, TableName, Type, Value, Width};
 
 use crate::fault::Fault;
 use crate::*;
@@ -357,4 +358,24 @@ fn a_constant_is_what_the_stream_would_carry_or_unknown() {
         Some(L::Bool(true))
     );
     assert_eq!(literal(&column(T::Boolean), BOOLEAN, "5"), None);
+}
+
+#[test]
+fn a_column_whose_zero_dates_become_null_loses_its_not_null_unless_it_is_in_the_key() {
+    let name = TableName {
+        db: "shop".into(),
+        schema: None,
+        table: "t".into(),
+    };
+    let (today, definition) = (Today::default(), table([DataType::Date]));
+    let fittings = |mapping: Mapping| {
+        let dropped = Default::default();
+        design(&today, &name, 1, &definition, &dropped, &[mapping]).fittings
+    };
+    let as_null = Mapping {
+        zero_date_as_null: true,
+        ..Mapping::default()
+    };
+    assert!(fittings(as_null).is_empty());
+    assert_eq!(fittings(as_null.in_key()).len(), 1);
 }

@@ -11,7 +11,7 @@ use rowtide_client_mysql::design::words::same;
 use rowtide_client_mysql::{describe, from_driver, quote_ident, quote_literal};
 use rowtide_model::{Error, Field, Name, Result, Table, TableName};
 use rowtide_mysql_copy::Subject;
-use rowtide_mysql_values::{literal, schema};
+use rowtide_mysql_values::{design, schema};
 
 use super::Mysql;
 use crate::config::{Kind, Mode};
@@ -184,15 +184,8 @@ impl Mysql {
         }
         let columns = &definition.columns;
         let design = today.map(|today| {
-            let constant =
-                |place: usize, text: &str| literal(&columns[place], mappings[place], text);
-            today.design(
-                &name,
-                id_by_name(table).into(),
-                &definition,
-                &BTreeMap::new(),
-                &constant,
-            )
+            let id = id_by_name(table).into();
+            design(today, &name, id, &definition, &BTreeMap::new(), &mappings)
         });
         let fields = columns
             .iter()
