@@ -68,6 +68,14 @@ impl Mysql {
             }
         }
     }
+
+    /// A reader has text sent unconverted, and the server then calls every column of a result binary.
+    async fn stop_reading(&mut self) -> Result<()> {
+        if std::mem::take(&mut self.is_reader) {
+            self.connection.execute("SET NAMES utf8mb4").await?;
+        }
+        Ok(())
+    }
 }
 
 #[async_trait]
@@ -122,10 +130,12 @@ impl Session for Mysql {
         relations: &[Relation],
         designs: bool,
     ) -> Result<Descriptions<Subject>> {
+        self.stop_reading().await?;
         self.describe_all(relations, designs).await
     }
 
     async fn describe_query(&mut self, from: String) -> Result<Described<Subject>> {
+        self.stop_reading().await?;
         self.describe_result(crate::database::QUERY, from).await
     }
 
