@@ -74,7 +74,7 @@ impl Mysql {
                 let mut described = self.described(&table, self.qualified(&table), definition, today.as_ref());
                 let indexes = indexes.iter().filter(|[of, _]| of.eq_ignore_ascii_case(&table));
                 described.indexed = Some(indexes.map(|[_, column]| column.as_str().into()).collect());
-                described.stamp = stamps.get(&*table).cloned().unwrap_or_default();
+                described.stamp = stamps.get(&file_name(&table)).cloned().unwrap_or_default();
                 let definition = &described.reading.definition;
                 let numbered = definition.auto_increment.iter().flat_map(|it| definition.position(it));
                 described.numberings.extend(numbered.map(|column| Numbering {
@@ -97,7 +97,7 @@ impl Mysql {
         Ok(found)
     }
 
-    /// InnoDB's numbers for the tables, which TRUNCATE changes. They need PROCESS.
+    /// InnoDB's numbers for the tables, which TRUNCATE changes, by [`file_name`]. They need PROCESS.
     async fn stamps(&mut self) -> Result<HashMap<String, String>> {
         if self.config.mode == Some(Mode::Bulk) {
             return Ok(HashMap::new());
@@ -110,7 +110,7 @@ impl Mysql {
         let sql = format!(
             "SELECT SUBSTRING_INDEX(name, '/', -1), table_id FROM information_schema.{view}
              WHERE SUBSTRING_INDEX(name, '/', 1) = {}",
-            quote_literal(&self.database)
+            quote_literal(&file_name(&self.database))
         );
         let found = unless_outage(self.connection.texts(&sql).await)?.unwrap_or_default();
         Ok(found.into_iter().map(|[table, id]| (table, id)).collect())
@@ -211,6 +211,15 @@ impl Mysql {
     }
 }
 
+/// The name as InnoDB has it, if it is ASCII. Other letters have codes from a table of the server's.
+fn file_name(name: &str) -> String {
+    let spell = |letter: char| match letter.is_ascii_alphanumeric() || letter == '_' {
+        true => letter.to_string(),
+        false => format!("@{:04x}", u32::from(letter)),
+    };
+    name.chars().map(spell).collect()
+}
+
 /// An ENUM or a SET comes as its text.
 fn type_of(column: &mysql_async::Column) -> Option<DataType> {
     use ColumnType::*;
@@ -259,4 +268,9 @@ fn type_of(column: &mysql_async::Column) -> Option<DataType> {
         }
         _ => return None,
     })
+}
+
+#[test]
+fn punctuation_is_spelt_as_in_the_name_of_a_file() {
+    assert_eq!(file_name("My-shop_2 $"), "My@002dshop_2@0020@0024");
 }
