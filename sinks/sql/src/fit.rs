@@ -14,13 +14,14 @@
 
 use std::io::Write;
 
-use jiff::civil;
+use jiff::fmt::temporal::Pieces;
+use jiff::{SignedDuration, civil};
+use rowtide_model::calendar::MICROS_PER_DAY;
 use rowtide_model::{Arena, Value};
 use rowtide_schemas::json::{CODEC, scalar, write_any};
 
 use crate::dialect::{Holds, Misfit};
 
-const MICROS_PER_DAY: i64 = 86_400_000_000;
 const EPOCH: civil::DateTime = civil::datetime(1970, 1, 1, 0, 0, 0, 0);
 /// Keeps `1e999999999` from being spelt out.
 const LONGEST_EXPONENT: i32 = 1000;
@@ -339,20 +340,33 @@ pub fn remedy(misfit: Misfit, column: &str, holds: &Holds) -> Option<String> {
 
 /// ISO 8601. A time with an offset is brought to UTC.
 fn parse_moment(text: &str, holds: &Holds) -> Result<i64, Misfit> {
+    // The parser would take a leap second for the one before it.
+    if text.contains(":60") {
+        return Err(OUT_OF_RANGE);
+    }
     let since = match holds {
-        Holds::Time { .. } if text.contains(['+', '-', 'Z']) => return Err(OTHER_KIND),
-        Holds::Time { .. } => text
-            .parse()
+        Holds::Time { .. } if text.contains(['+', '-', 'Z', '[']) => None,
+        Holds::Time { .. } => (text.parse().ok())
             .map(|time: civil::Time| time.duration_since(civil::Time::midnight())),
-        _ => (text.parse().map(jiff::Timestamp::as_duration)).or_else(|_| {
-            text.parse()
-                .map(|time: civil::DateTime| time.duration_since(EPOCH))
-        }),
+        _ => since_epoch(text),
     };
-    let since = since.map_err(|_| OTHER_KIND)?;
+    let since = since.ok_or(OTHER_KIND)?;
     (since.subsec_nanos() % 1000 == 0)
         .then_some(since.as_micros() as i64)
         .ok_or(TOO_PRECISE)
+}
+
+/// In pieces, since a `jiff::Timestamp` ends before the last day of the year 9999.
+fn since_epoch(text: &str) -> Option<SignedDuration> {
+    let pieces = Pieces::parse(text).ok()?;
+    let offset = match pieces.to_numeric_offset() {
+        Some(offset) => offset.seconds(),
+        None if pieces.time_zone_annotation().is_some() => return None,
+        None => 0,
+    };
+    let time = pieces.time().unwrap_or(civil::Time::midnight());
+    let shown = civil::DateTime::from_parts(pieces.date(), time);
+    Some(shown.duration_since(EPOCH) - SignedDuration::from_secs(offset.into()))
 }
 
 fn text<'a>(value: Value<'a>, arena: &'a Arena) -> Result<&'a str, Misfit> {
@@ -479,6 +493,34 @@ mod tests {
                 expected,
                 "{value:?} into {holds:?}"
             );
+        }
+    }
+
+    #[test]
+    fn a_time_in_text_keeps_its_offset_and_its_second_or_is_refused() {
+        const LAST_SECOND: i64 = 253_402_300_799;
+        let at = |seconds: i64| Ok(Value::Instant(seconds * 1_000_000));
+        let (instant, time) = (Holds::Instant { digits: 6 }, Holds::Time { digits: 6 });
+        let arena = Arena::new();
+        for (text, holds, expected) in [
+            ("9999-12-31T23:59:59Z", &instant, at(LAST_SECOND)),
+            (
+                "9999-12-31T23:59:59+02:00",
+                &instant,
+                at(LAST_SECOND - 7200),
+            ),
+            ("1970-01-01 00:00:01", &instant, at(1)),
+            ("1970-01-01T01:00:00+01:00[Europe/Paris]", &instant, at(0)),
+            (
+                "1970-01-01T01:00:00[Europe/Paris]",
+                &instant,
+                Err(OTHER_KIND),
+            ),
+            ("2016-12-31T23:59:60Z", &instant, Err(OUT_OF_RANGE)),
+            ("23:59:60", &time, Err(OUT_OF_RANGE)),
+            ("01:00:00[Europe/Paris]", &time, Err(OTHER_KIND)),
+        ] {
+            assert_eq!(fit(Value::Text(text), holds, &arena), expected, "{text}");
         }
     }
 }
