@@ -60,6 +60,11 @@ impl Inbox {
         Ok(Some((self.bytes[start], start + HEADER..start + size)))
     }
 
+    /// Whether the next message has begun to arrive, and needs more than the usual buffer.
+    pub fn is_amid_long_message(&self) -> bool {
+        self.next_size().is_ok_and(|size| size > BUSY_SIZE)
+    }
+
     /// Space to read into. It is empty if a whole message is already waiting.
     pub fn room(&mut self) -> Result<&mut [u8]> {
         let needed = self.next_size()?;
@@ -130,6 +135,18 @@ mod tests {
             let mut inbox = Inbox::new();
             feed(&mut inbox, greeting);
             assert!(inbox.take().is_err());
+        }
+    }
+
+    #[test]
+    fn a_message_is_long_if_its_header_asks_for_a_larger_buffer() {
+        for (length, is_long) in [(20_000u32, false), (1_000_000, true)] {
+            let mut inbox = Inbox::new();
+            inbox.allow_long_messages();
+            feed(&mut inbox, b"d");
+            assert!(!inbox.is_amid_long_message());
+            feed(&mut inbox, &length.to_be_bytes());
+            assert_eq!(inbox.is_amid_long_message(), is_long);
         }
     }
 

@@ -80,6 +80,8 @@ impl Wire {
 
     /// Waits for more bytes, sending the outbox meanwhile. Cancel-safe.
     pub async fn fill(&mut self, gulp: bool) -> Result<()> {
+        // The room ends just behind such a message, so a short read does not mean a dry sender.
+        let gulp = gulp && !self.inbox.is_amid_long_message();
         let room = self.inbox.room()?;
         if room.is_empty() {
             return Ok(());
