@@ -52,6 +52,8 @@ pub struct Connection {
     owed: usize,
     /// How many of those end replies that nobody wants.
     unwanted: usize,
+    /// As the last ReadyForQuery has said.
+    in_transaction: bool,
     gulps: bool,
     /// Whether the pipeline holds the rows for its COPY statements.
     copies: bool,
@@ -70,6 +72,7 @@ impl Connection {
             request: Request::Simple,
             owed: 0,
             unwanted: 0,
+            in_transaction: false,
             gulps: false,
             copies: false,
             mid_call: false,
@@ -85,6 +88,11 @@ impl Connection {
     /// Whether the connection was lost or a call was cancelled midway. Every request then fails.
     pub fn is_broken(&self) -> bool {
         self.mid_call || self.dead
+    }
+
+    /// Whether the last request that has ended left a transaction open, failed or not.
+    pub fn in_transaction(&self) -> bool {
+        self.in_transaction
     }
 
     /// Says goodbye, so that the server logs no lost connection.
@@ -312,6 +320,7 @@ impl Connection {
         let is_wanted = self.unwanted == 0;
         match tag {
             b'Z' => {
+                self.in_transaction = self.wire.inbox[body] != *b"I";
                 self.owed = self.owed.saturating_sub(1);
                 self.unwanted = self.unwanted.saturating_sub(1);
                 let is_idle = self.owed == 0 && self.request != Request::OpenPipeline;

@@ -49,7 +49,7 @@ impl Catalog {
             return Ok(());
         }
         connection.execute(HASTE).await?;
-        let mut work = Work::new(self, dialect, connection, table).await?;
+        let mut work = Work::new(self, dialect, connection, table)?;
         let same_run = |left: &Alteration, right: &Alteration| match (left, right) {
             (Alteration::Add(_) | Alteration::AddKey, Alteration::Add(_) | Alteration::AddKey) => {
                 true

@@ -16,7 +16,7 @@ impl Catalog {
         connection: &mut Connection,
         table: &TablePlan,
     ) -> Result<()> {
-        let mut work = Work::new(self, dialect, connection, table).await?;
+        let mut work = Work::new(self, dialect, connection, table)?;
         work.create().await.map_err(|error| self.explain(error))
     }
 }

@@ -10,17 +10,11 @@ const LOCK_NOT_AVAILABLE: &str = "55P03";
 
 pub struct Ddl<'a> {
     pub connection: &'a mut Connection,
-    in_transaction: bool,
 }
 
 impl<'a> Ddl<'a> {
-    pub async fn new(connection: &'a mut Connection) -> Result<Self> {
-        // The two are the same only in a transaction's first statement.
-        let rows = (connection.rows("SELECT WHERE now() <> statement_timestamp()")).await?;
-        Ok(Self {
-            connection,
-            in_transaction: !rows.is_empty(),
-        })
+    pub fn new(connection: &'a mut Connection) -> Self {
+        Self { connection }
     }
 
     /// Runs statements that succeed or fail together.
@@ -43,7 +37,7 @@ impl<'a> Ddl<'a> {
 
     /// Runs a query that may fail.
     pub async fn rows(&mut self, sql: &str) -> Result<Vec<Vec<Option<String>>>> {
-        if !self.in_transaction {
+        if !self.connection.in_transaction() {
             return self.connection.rows(sql).await;
         }
         let guarded = format!("SAVEPOINT rowtide_ddl; {sql}\n; RELEASE rowtide_ddl");

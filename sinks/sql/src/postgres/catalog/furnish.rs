@@ -34,7 +34,7 @@ impl Catalog {
         };
         let present: HashMap<_, _> = present.iter().map(|it| (identity(it), it)).collect();
 
-        let mut ddl = Ddl::new(connection).await?;
+        let mut ddl = Ddl::new(connection);
         let mut failures = BTreeMap::new();
         let mut note = |what: String, outcome: Result<()>| match outcome {
             Err(error) if !error.is_transient() => {

@@ -51,7 +51,7 @@ struct Work<'a> {
 }
 
 impl<'a> Work<'a> {
-    async fn new(
+    fn new(
         catalog: &'a mut Catalog,
         dialect: &'a dyn Dialect,
         connection: &'a mut Connection,
@@ -63,7 +63,7 @@ impl<'a> Work<'a> {
         Ok(Self {
             catalog,
             dialect,
-            ddl: Ddl::new(connection).await?,
+            ddl: Ddl::new(connection),
             plan,
             oid: ddl::oid_of(&name),
             name,

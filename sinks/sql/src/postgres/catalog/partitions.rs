@@ -51,7 +51,7 @@ impl Catalog {
         table: &TablePlan,
         expected: usize,
     ) -> Result<bool> {
-        let mut work = Work::new(self, dialect, connection, table).await?;
+        let mut work = Work::new(self, dialect, connection, table)?;
         if !work.is_partitioned_alike().await? {
             return Ok(false);
         }

@@ -142,7 +142,7 @@ impl Catalog {
             table: STATE_TABLE.into(),
         };
         if database.state.is_none() {
-            let mut ddl = Ddl::new(connection).await?;
+            let mut ddl = Ddl::new(connection);
             ddl.ensure_schema(&schema).await?;
             let create = format!(
                 r#"CREATE TABLE {} (pipeline text COLLATE "C", name text COLLATE "C", value text, PRIMARY KEY (pipeline, name))"#,

@@ -155,7 +155,7 @@ impl Catalog {
         );
         // The cast takes nothing but the name of a type, so only such text enters the next query.
         let check = format!("SELECT {name}::regtype, {collation}");
-        Ddl::new(connection).await?.rows(&check).await?;
+        Ddl::new(connection).rows(&check).await?;
         let unusable = || Error::stop("no column can be of this type");
         if ty
             .trim()
