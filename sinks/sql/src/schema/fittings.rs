@@ -175,7 +175,8 @@ impl Schema {
 
     /// A table that the source has dropped gives up an index whose name another now has.
     pub(super) async fn free_names(&mut self, place: &Place, fittings: &[Fitted]) -> Result<()> {
-        if self.tenure.dialect.names_indexes_by_table() {
+        if self.tenure.dialect.names_indexes_by_table() || fittings.iter().all(Fitted::is_of_column)
+        {
             return Ok(());
         }
         let is_needed = |built: &Fitted| {

@@ -133,12 +133,14 @@ impl Schema {
     /// Where the table was until the source renamed it, or the user changed `destination`.
     pub(super) fn former_place(&self, target: &Target, place: &Place) -> Option<Place> {
         let design = target.shape.table.as_ref()?.design.as_ref()?;
-        let mut claims = self
-            .claims
-            .values()
-            .filter(|_| !matches!(target.stage, Stage::Awaiting | Stage::Emptying));
+        if self.claims.contains_key(place)
+            || matches!(target.stage, Stage::Awaiting | Stage::Emptying)
+        {
+            return None;
+        }
+        let mut claims = self.claims.values();
         let claim = claims.find(|claim| claim.id.as_ref() == Some(&design.id))?;
-        (!self.claims.contains_key(place)).then(|| claim.place.clone())
+        Some(claim.place.clone())
     }
 
     /// The tables that hold rows of others, if that is to stop us. Nothing has been changed yet.
