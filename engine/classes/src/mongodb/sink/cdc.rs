@@ -1,9 +1,10 @@
 //! `change.data.capture.handler`: records that are change events, of MongoDB or of Debezium.
 
+use bumpalo::collections::Vec as ArenaVec;
 use rowtide_client_mongodb::bson::{self, Element, Elements, kind, utf8};
 use rowtide_client_mongodb::statement;
 use rowtide_model::settings::Setting;
-use rowtide_model::{Error, Result, Value};
+use rowtide_model::{Arena, Error, Result, Value};
 use rowtide_transforms::Placeholder;
 
 use super::edit::{ID, compose, document_of, is_empty, keep, nested, rewrite};
@@ -133,7 +134,7 @@ fn update(filter: &[u8], description: &[u8], emit: Emit<'_>) -> Result<()> {
 pub(super) fn debezium(
     [key, event]: [&[u8]; 2],
     identity: Identity<'_>,
-    placeholder: &Placeholder,
+    (placeholder, arena): (&Placeholder, &Arena),
     buffer: &mut Vec<u8>,
     emit: Emit<'_>,
 ) -> Result<()> {
@@ -168,18 +169,16 @@ pub(super) fn debezium(
         |name: &[u8]| Elements::of(key).is_ok_and(|all| all.flatten().any(|it| it.name == name));
     buffer.clear();
     compose(&[id], (row("after")?, is_in_key), &[], buffer)?;
-    let is_unchanged = |it: Element| match it.kind {
-        kind::STRING => it
-            .string()
-            .and_then(utf8)
-            .is_ok_and(|it| placeholder.is(&Value::Text(it))),
-        kind::BINARY => it
-            .binary()
-            .is_ok_and(|(_, it)| placeholder.is(&Value::Bytes(it))),
-        _ => false,
-    };
-    if is_new || !Elements::of(buffer)?.flatten().any(is_unchanged) {
+    let is_unchanged = |it: Element| is_placeholder(it, placeholder, arena);
+    if operation == b"r" || !Elements::of(buffer)?.flatten().any(is_unchanged) {
         return emit(Write::Replace(buffer));
+    }
+    if is_new {
+        // The delete of its old key has taken the value away.
+        return Err(
+            Error::bad_record("a row has a new key, and its event lacks a large value")
+                .help("give the source's table REPLICA IDENTITY FULL, and send the row again"),
+        );
     }
     // Java would store the placeholder in the place of the large value.
     let mut changed = Vec::new();
@@ -196,4 +195,100 @@ pub(super) fn debezium(
         &change,
         true,
     )))
+}
+
+/// Debezium has one for arrays and for an `hstore` too.
+fn is_placeholder(column: Element<'_>, placeholder: &Placeholder, arena: &Arena) -> bool {
+    fn single(element: Element<'_>) -> Value<'_> {
+        let read = match element.kind {
+            kind::STRING => element.string().and_then(utf8).map(Value::Text),
+            kind::BINARY => element.binary().map(|(_, bytes)| Value::Bytes(bytes)),
+            kind::INT32 => (element.fixed()).map(|it| Value::Int(i32::from_le_bytes(it).into())),
+            kind::INT64 => (element.fixed()).map(|it| Value::Int(i64::from_le_bytes(it))),
+            _ => Ok(Value::Null),
+        };
+        read.unwrap_or(Value::Null)
+    }
+    /// The longest has an item for each letter of the placeholder's text.
+    const ENOUGH: usize = 32;
+    let parts = || {
+        let all = Elements::of(column.bytes).into_iter().flatten();
+        all.flatten().take(ENOUGH)
+    };
+    placeholder.is(&match column.kind {
+        kind::ARRAY => {
+            Value::List(ArenaVec::from_iter_in(parts().map(single), arena).into_bump_slice())
+        }
+        kind::DOCUMENT => {
+            let entries =
+                parts().map(|it| [utf8(it.name).map_or(Value::Null, Value::Text), single(it)]);
+            Value::Map(ArenaVec::from_iter_in(entries, arena).into_bump_slice())
+        }
+        _ => single(column),
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use std::sync::Arc;
+
+    use rowtide_model::{Origin, Record, Schema, Shape, Type};
+
+    use super::*;
+
+    const GAP: &str = "__debezium_unavailable_value";
+
+    /// The statement for a change of a row with the column `large`.
+    fn statement_for(op: &str, large: &str) -> Result<String> {
+        let event = format!("{{op: '{op}', after: {{id: 1, large: {large}}}}}");
+        let [key, event] = ["{id: 1}", &event].map(|text| {
+            let mut bytes = Vec::new();
+            bson::read_shell(text, &mut bytes).unwrap();
+            bytes
+        });
+        let shape = Arc::new(Shape {
+            key: None,
+            value: Schema::optional(Type::Any),
+            table: None,
+        });
+        let record = &Record {
+            shape: &shape,
+            topic: "t",
+            partition: None,
+            time: None,
+            key: Value::Null,
+            value: Value::Null,
+            headers: &[],
+            origin: Origin::default(),
+        };
+        let mut json = Vec::new();
+        debezium(
+            [&key, &event],
+            Identity { record, salt: 0 },
+            (&Placeholder::default(), &Arena::new()),
+            &mut Vec::new(),
+            &mut |write| bson::write_document(&write.into_statement()?, &mut json),
+        )?;
+        Ok(String::from_utf8(json).unwrap())
+    }
+
+    #[test]
+    fn no_form_of_debeziums_placeholder_is_stored() {
+        for large in [
+            format!("'{GAP}'"),
+            format!("['{GAP}']"),
+            format!("{{'{GAP}': '{GAP}'}}"),
+            format!("{:?}", GAP.as_bytes()),
+        ] {
+            let update = statement_for("u", &large).unwrap();
+            assert!(
+                update.contains("$set") && !update.contains("large"),
+                "{update}"
+            );
+            assert!(statement_for("c", &large).is_err(), "{large}");
+        }
+        for large in ["'text'", "[]", "[1, 2]", "{a: 'b'}"] {
+            assert!(statement_for("c", large).unwrap().contains("large"));
+        }
+    }
 }

@@ -152,7 +152,8 @@ impl Rules {
             (Some(Handler::Debezium), false) => {
                 read_key(record, arena, &mut desk.key)?;
                 let documents = [&desk.key.bytes[..], &desk.value.bytes];
-                cdc::debezium(documents, identity, &self.placeholder, &mut desk.id, emit)
+                let placeholder = (&self.placeholder, arena);
+                cdc::debezium(documents, identity, placeholder, &mut desk.id, emit)
             }
             (None, true) => self.delete(identity, arena, desk, emit),
             (None, false) => {
