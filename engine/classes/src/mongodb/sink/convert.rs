@@ -4,7 +4,7 @@ use rowtide_client_mongodb::bson::{self, Decimal, append_binary, append_string, 
 use rowtide_model::calendar::MICROS_PER_DAY;
 use rowtide_model::{Arena, Error, Result, Schema, Type, Value, Width};
 use rowtide_schemas::json::scalar;
-use rowtide_schemas::{calendar, connect, java};
+use rowtide_schemas::{calendar, connect, decimal, java};
 
 /// Puts the document in `out`. A string holds it as JSON, and bytes as BSON.
 pub(super) fn document(
@@ -153,13 +153,13 @@ impl Converter<'_> {
 
     /// One from JSON with no schema that is no plain integer of 64 bits.
     fn number(&mut self, digits: &str) -> Result<u8> {
-        match (digits.parse::<i64>(), digits.parse::<f64>()) {
-            (Ok(zero), _) => Ok(self.fixed(kind::INT64, &zero.to_le_bytes())),
-            (_, Ok(number)) if number.is_finite() && digits.contains(['.', 'e', 'E']) => {
-                Ok(self.fixed(kind::DOUBLE, &number.to_le_bytes()))
-            }
-            // Java would keep its lowest bits.
-            _ => self.decimal(digits),
+        if let Ok(zero) = digits.parse::<i64>() {
+            return Ok(self.fixed(kind::INT64, &zero.to_le_bytes()));
+        }
+        match decimal::exact_double(digits).filter(|_| digits.contains(['.', 'e', 'E'])) {
+            Some(number) => Ok(self.fixed(kind::DOUBLE, &number.to_le_bytes())),
+            // Java would round it, or keep an integer's lowest bits.
+            None => self.decimal(digits),
         }
     }
 
@@ -184,5 +184,27 @@ impl Converter<'_> {
         let count =
             i64::try_from(count).map_err(|_| Error::bad_record("a time is out of range"))?;
         Ok(self.fixed(kind, &count.to_le_bytes()))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_number_that_a_double_would_round_keeps_its_digits() {
+        let (arena, out) = (&Arena::new(), &mut Vec::new());
+        let mut converter = Converter { arena, out };
+        for (digits, expected) in [
+            ("-0", kind::INT64),
+            ("0.1", kind::DOUBLE),
+            ("-0.0", kind::DOUBLE),
+            ("0.30000000000000004", kind::DOUBLE),
+            ("12345678901234567.89", kind::DECIMAL),
+            ("1e-400", kind::DECIMAL),
+            ("100000000000000000000", kind::DECIMAL),
+        ] {
+            assert_eq!(converter.number(digits).unwrap(), expected, "{digits}");
+        }
     }
 }
