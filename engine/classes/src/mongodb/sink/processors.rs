@@ -5,6 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use rowtide_client_mongodb::bson::{self, Element, Elements, kind, utf8};
 use rowtide_model::settings::{Reader, Setting};
 use rowtide_model::{Error, Record, Result, choice, settings};
+use rustc_hash::FxHashSet;
 
 use super::Java;
 use super::edit::{compose, descend, keep, rewrite};
@@ -153,21 +154,20 @@ fn rename(
     document: &[u8],
     out: &mut Vec<u8>,
 ) -> Result<()> {
-    let (start, mut renamed, mut taken) = (bson::open(out), Vec::new(), Vec::new());
+    let (start, mut renamed, mut taken) = (bson::open(out), Vec::new(), FxHashSet::default());
     for member in Elements::of(document)? {
         let member = member?;
         let old = utf8(member.name)?;
         let new = names
             .get(&format!("{path}.{old}"))
             .map_or(old, String::as_str);
-        if taken.contains(&new) {
+        if !taken.insert(new) {
             // Java drops the one that is renamed.
             return Err(
                 Error::bad_record(format!("a renaming gives two fields the name `{new}`"))
                     .help("remove one of them with a projector"),
             );
         }
-        taken.push(new);
         let (member, into) = (
             Element::new(member.kind, new, member.bytes),
             if new == old { &mut *out } else { &mut renamed },

@@ -10,6 +10,9 @@ use rowtide_schemas::calendar::{self, Unit};
 use super::json::Formatter;
 use crate::mongodb::at_path;
 
+/// Among more members than this, a search pays for sorting them.
+const WIDE: usize = 128;
+
 pub(super) struct Fitter<'a, 's> {
     pub formatter: Formatter,
     pub arena: &'a Arena,
@@ -80,9 +83,20 @@ impl<'a> Fitter<'a, '_> {
         for member in Elements::of(document)? {
             members.push(member?);
         }
+        // A document that serves as a map has a field for each key, if its schema is inferred.
+        let is_wide = members.len() > WIDE;
+        if is_wide {
+            members.sort_by_key(|it| it.name);
+        }
         let values = self.arena.alloc_slice_fill_copy(fields.len(), Value::Null);
         for (value, Field { name, schema, .. }) in values.iter_mut().zip(fields) {
-            let own = members.iter().find(|it| it.name == name.as_bytes());
+            let is_it = |it: &&Element<'_>| it.name == name.as_bytes();
+            let own = match is_wide {
+                true => members
+                    .get(members.partition_point(|it| it.name < name.as_bytes()))
+                    .filter(is_it),
+                false => members.iter().find(is_it),
+            };
             let default = schema.notes.as_ref().and_then(|it| it.default.as_ref());
             *value = match (
                 own.copied()
@@ -144,4 +158,31 @@ fn misfit(problem: &str) -> Error {
     Error::bad_record(problem).help(
         "give the field a schema that holds it, such as an optional string, or use `pipeline`",
     )
+}
+
+#[cfg(test)]
+mod tests {
+    use rowtide_client_mongodb::bson;
+
+    use super::*;
+
+    #[test]
+    fn a_wide_document_fills_its_fields_by_name() {
+        const COUNT: i64 = 20_000;
+        let document = bson::document(|out| {
+            for number in (1..=COUNT).rev() {
+                Element::new(kind::INT64, &number.to_string(), &number.to_le_bytes())
+                    .append_to(out);
+            }
+        });
+        let field = |it: i64| Field::new(it.to_string(), Schema::optional(Type::Int(Width::W64)));
+        let fields = Vec::from_iter((0..=COUNT).map(field));
+        let mut fitter = Fitter {
+            formatter: Formatter::Default,
+            arena: &Arena::new(),
+            scratch: &mut Vec::new(),
+        };
+        let expected = Vec::from_iter([Value::Null].into_iter().chain((1..=COUNT).map(Value::Int)));
+        assert!(fitter.record(&document, &fields).unwrap() == Value::Struct(&expected));
+    }
 }
