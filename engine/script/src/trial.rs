@@ -130,26 +130,27 @@ pub(crate) fn forecast(
 /// A copy of a column has that column's type, so that renaming one loses nothing.
 fn schema_for<'a>(name: &str, trials: &[Trial<'a>], lens: Lens<'a>) -> Option<Schema> {
     let made = |trial: &Trial<'a>| trial.made.member(name).filter(|it| !it.is_missing());
-    let with_value = || {
-        trials
-            .iter()
-            .filter_map(|trial| Some((trial, made(trial)?)))
-    };
+    let with_value = Vec::from_iter(trials.iter().filter_map(|it| Some((it, made(it)?))));
+    let shows = |given, value: &Loose<'a>| lens.unfold(given).is_ok_and(|seen| seen.is(value));
     let is_copy_of = |column: &str| {
-        with_value().all(|(trial, value)| {
-            let seen = trial
+        (with_value.iter()).all(|(trial, value)| {
+            trial
                 .given
                 .member(column)
-                .and_then(|it| lens.unfold(it).ok());
-            seen.is_some_and(|seen| seen.is(&value))
+                .is_some_and(|it| shows(it, value))
         })
     };
-    let high = with_value().find(|(trial, _)| trial.level == Level::High);
-    let columns = high.map_or(&[][..], |(trial, _)| trial.given.members());
-    let original = columns.iter().find(|(column, _)| is_copy_of(column));
+    let high = with_value
+        .iter()
+        .find(|(trial, _)| trial.level == Level::High);
+    // Looking each column up by its name would be cubic, for a script that renames them all.
+    let original = high.and_then(|(trial, value)| {
+        let mut columns = trial.given.members().iter();
+        columns.find(|(column, kept)| shows(*kept, value) && is_copy_of(column))
+    });
     original
         .map(|(_, kept)| *kept)
-        .or(with_value().next().map(|(_, it)| it))
+        .or(with_value.first().map(|(_, it)| *it))
         .map(schema_of)
 }
 
