@@ -92,14 +92,23 @@ impl Listener {
     fn refusal(&self, headers: &HeaderMap) -> Option<Response> {
         let host = headers.get(header::HOST);
         if self.address.ip().is_loopback() && host.is_some_and(|host| !is_local(host.as_bytes())) {
-            let why = "this listener only answers to localhost and loopback addresses\n";
-            return Some((StatusCode::FORBIDDEN, why).into_response());
+            let why = "this listener only answers to localhost and loopback addresses";
+            return Some(fault(StatusCode::FORBIDDEN, why).into_response());
         }
         let expected = self.credential?;
         let challenge = [(header::WWW_AUTHENTICATE, "Basic realm=\"rowtide\"")];
+        let why = "send the listener's user and password, by basic auth";
         (login(headers).map(|login| sha256(&login)) != Some(expected))
-            .then(|| (StatusCode::UNAUTHORIZED, challenge).into_response())
+            .then(|| (challenge, fault(StatusCode::UNAUTHORIZED, why)).into_response())
     }
+}
+
+/// In the form that the clients of Kafka Connect and of a schema registry read.
+fn fault(status: StatusCode, message: &str) -> (StatusCode, Json<serde_json::Value>) {
+    (
+        status,
+        Json(json!({"error_code": status.as_u16(), "message": message})),
+    )
 }
 
 fn is_local(host: &[u8]) -> bool {
