@@ -34,7 +34,13 @@ pub fn translator(settings: WorkerSettings) -> Translator {
         let keys = settings.ignored.join(", ");
         tracing::info!("these settings of the worker have no effect here: {keys}");
     }
-    Translator::new(settings, plan)
+    Translator {
+        transforms: &[
+            #[cfg(feature = "script")]
+            (rowtide_script::TYPE, rowtide_script::Config::DEFINITIONS),
+        ],
+        ..Translator::new(settings, plan)
+    }
 }
 
 /// Returns the listeners' URLs.

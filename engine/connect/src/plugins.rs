@@ -4,6 +4,8 @@ use rowtide_classes::{CLASSES, Class, Recipe, Role};
 use rowtide_model::settings::{Definition, Settings, nearest};
 use rowtide_schemas::converter;
 
+use crate::Translator;
+
 pub const CLASS: &str = "connector.class";
 
 /// Any pipeline of Rowtide's own. The translator hands its other settings on as they are.
@@ -79,7 +81,12 @@ pub struct Part {
     pub definitions: &'static [Definition],
 }
 
-pub fn parts() -> impl Iterator<Item = Part> {
+pub fn parts(translator: &Translator) -> impl Iterator<Item = Part> {
+    let added = (translator.transforms.iter()).map(|&(name, definitions)| Part {
+        kind: "transformation",
+        class: name.to_owned(),
+        definitions,
+    });
     let transforms = rowtide_transforms::plugins().into_iter().map(|it| Part {
         kind: if it.is_predicate {
             "predicate"
@@ -98,7 +105,7 @@ pub fn parts() -> impl Iterator<Item = Part> {
         class: it.name.to_owned(),
         definitions: &[],
     });
-    transforms.chain(converters)
+    transforms.chain(added).chain(converters)
 }
 
 /// A full name may be shortened to its last part, and that may lose its `Connector`.

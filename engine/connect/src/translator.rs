@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use rowtide_classes::{Class, Offsets, Recipe, Role};
 use rowtide_client_kafka::judge;
-use rowtide_model::settings::{Reader, Setting, Settings, Share};
+use rowtide_model::settings::{Definition, Reader, Setting, Settings, Share};
 use rowtide_model::sink::Sink;
 use rowtide_model::transform::Transform;
 use rowtide_model::{Error, Result};
@@ -101,6 +101,8 @@ pub struct Translator {
     /// Keeps the positions of sinks that have no store, in place of the worker's folder.
     pub vault: Option<Arc<dyn Sink>>,
     pub legacy: Legacy,
+    /// The types of transform that the planner adds to the built-in ones, with their settings.
+    pub transforms: &'static [(&'static str, &'static [Definition])],
 }
 
 impl Translator {
@@ -113,6 +115,7 @@ impl Translator {
             realm: String::new(),
             vault: None,
             legacy: Legacy::None,
+            transforms: &[],
         }
     }
 

@@ -23,12 +23,13 @@ pub fn routes() -> Router<Arc<Api>> {
         .route("/connector-plugins/{class}/config/validate", put(validate))
 }
 
-async fn list(parameters: Parameters) -> Json<Vec<Value>> {
+async fn list(api: Shared, parameters: Parameters) -> Json<Vec<Value>> {
     let mut all =
         Vec::from_iter(plugins::all().map(|it| (plugins::word_for(it.role), it.name.to_owned())));
     all.sort();
     if flag(&parameters, "connectorsOnly") == Some(false) {
-        all.extend(plugins::parts().map(|it| (it.kind, it.class)));
+        let parts = plugins::parts(&api.worker.runner.translator);
+        all.extend(parts.map(|it| (it.kind, it.class)));
     }
     let show = |(kind, class)| json!({"class": class, "type": kind, "version": VERSION});
     Json(all.into_iter().map(show).collect())
@@ -41,8 +42,9 @@ fn definitions(class: &Class) -> impl Iterator<Item = &Definition> {
     all.filter(|it| !it.key.ends_with('*'))
 }
 
-async fn settings(Path(name): Path<String>) -> Answer<Json<Vec<Value>>> {
-    let known = match plugins::parts().find(|it| plugins::is_called(&it.class, &name)) {
+async fn settings(api: Shared, Path(name): Path<String>) -> Answer<Json<Vec<Value>>> {
+    let mut parts = plugins::parts(&api.worker.runner.translator);
+    let known = match parts.find(|it| plugins::is_called(&it.class, &name)) {
         Some(part) => Vec::from_iter(part.definitions),
         None => definitions(plugins::find(&name).map_err(Fault::not_found)?).collect(),
     };
