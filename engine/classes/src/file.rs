@@ -10,6 +10,7 @@ use rowtide_model::{
 use rowtide_schemas::java;
 use serde_json::{Value as Json, json};
 
+use crate::passing::suits_topic;
 use crate::{Class, Offset, Offsets, Recipe, Role};
 
 /// The file source's entries: how far it has read, and where a person wants it to go on.
@@ -58,8 +59,7 @@ fn source(reader: &mut Reader<'_>) -> Result<Recipe> {
             "it must name a file; standard input has no position to go on from",
         );
     }
-    let is_allowed = |letter: char| letter.is_ascii_alphanumeric() || "._-".contains(letter);
-    if topic.is_empty() || !topic.chars().all(is_allowed) {
+    if topic.is_empty() || !topic.chars().all(suits_topic) {
         reader.refuse(
             "topic",
             "it must name one topic, in letters, digits, `.`, `_` and `-`",

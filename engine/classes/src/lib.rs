@@ -10,6 +10,8 @@ mod jdbc;
 #[cfg(feature = "mongodb")]
 mod mongodb;
 mod passing;
+#[cfg(test)]
+mod tests;
 
 pub use self::class::{Class, Offset, Offsets, Recipe, Role};
 pub use self::debezium::slot_of;

@@ -124,10 +124,13 @@ pub fn find(name: &str) -> Result<&'static Class, String> {
     })
 }
 
+pub fn class_of(config: &Settings) -> Option<&'static Class> {
+    find(config.get(CLASS)?.trim()).ok()
+}
+
 /// `source`, `sink` or `unknown`.
 pub fn type_of(config: &Settings) -> &'static str {
-    let class = config.get(CLASS).and_then(|name| find(name.trim()).ok());
-    class.map_or("unknown", |class| word_for(class.role))
+    class_of(config).map_or("unknown", |class| word_for(class.role))
 }
 
 pub fn word_for(role: Role) -> &'static str {

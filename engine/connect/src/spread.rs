@@ -16,13 +16,9 @@ fn is_server(url: &str) -> bool {
     SERVERS.iter().any(|scheme| url.starts_with(scheme))
 }
 
-fn role(order: &Order) -> Option<Role> {
-    order.class.as_ref().map(|(role, _)| *role)
-}
-
 /// The topics or tables that are named one by one.
 fn names(order: &Order) -> Vec<String> {
-    let key = match role(order) {
+    let key = match order.role() {
         Some(Role::Sink) => "topics",
         _ => "table.whitelist",
     };
@@ -33,7 +29,7 @@ fn names(order: &Order) -> Vec<String> {
 /// A log has one order, and so one reader.
 pub fn most_tasks(order: &Order) -> usize {
     let has = |key| order.settings.get(key).is_some_and(|it| !it.is_empty());
-    match role(order) {
+    match order.role() {
         Some(Role::Sink) if order.sink.as_deref().is_some_and(is_server) => MOST_TASKS,
         Some(Role::Source) if is_server(&order.source) && has("mode") && !has("query") => {
             match names(order).len() {

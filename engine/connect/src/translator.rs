@@ -59,6 +59,12 @@ pub struct Order {
     pub state: Option<PathBuf>,
 }
 
+impl Order {
+    pub(crate) fn role(&self) -> Option<Role> {
+        self.class.as_ref().map(|(role, _)| *role)
+    }
+}
+
 pub struct Planned {
     pub spec: Spec,
     /// What removes the pipeline's slot. It is only safe to show once the source has answered.
@@ -157,7 +163,7 @@ impl Translator {
         let scrub = |error| secrets::scrub(&error, &provided);
         let (mut order, offsets) = self.order(&settings, &mut ignored).map_err(scrub)?;
         let share = spread::narrow(&mut order, task, tasks);
-        let role = order.class.as_ref().map(|(role, _)| *role);
+        let role = order.role();
         let position = match role {
             Some(Role::Sink) => Position::Group(SinkGroup::new(&order)),
             _ => Position::Source(offsets),

@@ -35,10 +35,7 @@ pub(crate) fn refuse_shared_slot<'a>(
     entry: &'a Entry,
     mut all: impl Iterator<Item = (&'a String, &'a Entry)>,
 ) -> Result<()> {
-    let slot = |it: &'a Entry| {
-        let class = plugins::find(it.config.get(plugins::CLASS)?.trim()).ok()?;
-        rowtide_classes::slot_of(class, &it.config)
-    };
+    let slot = |it: &'a Entry| rowtide_classes::slot_of(plugins::class_of(&it.config)?, &it.config);
     let twin =
         slot(entry).and_then(|own| all.find(|(other, it)| *other != name && slot(it) == Some(own)));
     twin.map_or(Ok(()), |(other, _)| {

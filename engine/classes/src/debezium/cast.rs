@@ -1,12 +1,13 @@
 //! Turns our values into Debezium's. It allocates only in the row's arena.
 
+use rowtide_model::calendar::MICROS_PER_DAY;
 use rowtide_model::decimal::{self, Digits};
 use rowtide_model::{Arena, Value};
 use rowtide_schemas::calendar;
 use rowtide_schemas::connect::{ENDLESS_DAYS, ENDLESS_MOMENTS};
 use rowtide_schemas::json::scalar;
 
-use super::text::{self, Interval, MICROS_PER_DAY, written};
+use super::text::{self, Interval, written};
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Cast {

@@ -2,7 +2,6 @@
 
 use std::sync::Arc;
 
-use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
 use rowtide_model::settings::{Pattern, Reader, Secret, Setting, Settings};
 use rowtide_model::{Op, choice, settings};
 
@@ -13,6 +12,7 @@ use super::kinds::{Binary, Decimals, Modes};
 use super::names::{Adjustment, Names};
 use super::offsets::LogOffsets;
 use crate::Recipe;
+use crate::passing::escape;
 
 choice! {
     pub enum SnapshotMode {
@@ -265,7 +265,6 @@ impl Config {
     }
 
     fn url(&self, own: &Particulars, reader: &mut Reader<'_>) -> String {
-        let escape = |text: &str| utf8_percent_encode(text, NON_ALPHANUMERIC).to_string();
         let host = self.host.trim_matches(['[', ']']);
         let is_allowed = |letter: char| letter.is_ascii_alphanumeric() || "._-:".contains(letter);
         if host.is_empty() || !host.chars().all(is_allowed) {

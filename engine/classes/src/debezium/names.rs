@@ -4,6 +4,7 @@ use rowtide_model::settings::Reader;
 use rowtide_model::{TableName, choice};
 
 use super::config::Config;
+use crate::passing::suits_topic;
 
 const LONGEST_TOPIC: usize = 249;
 
@@ -47,10 +48,6 @@ pub struct Names {
     delimiter: String,
     schemas: Adjustment,
     fields: Adjustment,
-}
-
-fn suits_topic(letter: char) -> bool {
-    letter.is_ascii_alphanumeric() || "._-".contains(letter)
 }
 
 impl Names {

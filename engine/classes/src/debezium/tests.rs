@@ -1,4 +1,3 @@
-use rowtide_model::settings::{Reader, Settings};
 use rowtide_model::{Arena, Result, Value};
 
 use super::cast::Cast;
@@ -7,12 +6,7 @@ use crate::{Class, Recipe};
 
 fn read(class: &Class, properties: &str) -> Result<Recipe> {
     let usual = "database.hostname=db\ndatabase.user=app\ntopic.prefix=p";
-    let lines = usual.lines().chain(properties.lines());
-    let pairs = lines.filter_map(|line| line.trim().split_once('='));
-    let settings = Settings::from_iter(pairs.map(|(key, text)| (key.into(), text.into())));
-    let mut reader = Reader::new(&settings);
-    let recipe = (class.read)(&mut reader)?;
-    reader.finish().map(|()| recipe)
+    crate::tests::recipe(class, &format!("{usual}\n{properties}"))
 }
 
 #[test]

@@ -3,11 +3,10 @@
 use std::cell::RefCell;
 use std::io::Write;
 
+use rowtide_model::calendar::MICROS_PER_DAY;
 use rowtide_model::{Arena, Value};
 use rowtide_schemas::json::scalar;
 use rowtide_schemas::{calendar, java};
-
-pub const MICROS_PER_DAY: i64 = 86_400_000_000;
 
 thread_local!(static SCRATCH: RefCell<Vec<u8>> = const { RefCell::new(Vec::new()) });
 

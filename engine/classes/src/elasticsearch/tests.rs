@@ -1,5 +1,5 @@
 use super::SINK;
-use crate::jdbc::tests::{recipe, refusal};
+use crate::tests::{recipe, refusal};
 
 #[test]
 fn the_nodes_become_one_url() {

@@ -6,7 +6,7 @@ mod sink;
 mod source;
 mod tables;
 #[cfg(test)]
-pub mod tests;
+mod tests;
 mod types;
 mod url;
 

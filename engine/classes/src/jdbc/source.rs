@@ -11,7 +11,7 @@ use super::offsets::Cursors;
 use super::rows::FlatRows;
 use super::types::{Granularity, Types};
 use super::url::{self, Database, System};
-use crate::passing::{lacks, passed_on};
+use crate::passing::{lacks, passed_on, suits_topic};
 use crate::{Class, Recipe, Role};
 
 choice! {
@@ -162,8 +162,7 @@ fn read(reader: &mut Reader<'_>) -> Result<Recipe> {
     lacks(reader, "query.suffix", "", why);
     let masked = config.masked_query.map(|it| it.expose().to_owned());
     let (query, prefix) = (config.query.or(masked), config.prefix.trim());
-    let is_allowed = |letter: char| letter.is_ascii_alphanumeric() || "._-".contains(letter);
-    if !prefix.chars().all(is_allowed) || (query.is_some() && prefix.is_empty()) {
+    if !prefix.chars().all(suits_topic) || (query.is_some() && prefix.is_empty()) {
         let why =
             "it takes letters, digits, `.`, `_` and `-`, and a `query` needs it for its topic";
         reader.refuse("topic.prefix", why);

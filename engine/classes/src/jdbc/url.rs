@@ -3,11 +3,11 @@
 //! Invariant: no connection is less secure than the driver's would be. A property that we do not know
 //! might be about that, so it is refused. No error repeats a value.
 
-use percent_encoding::{NON_ALPHANUMERIC, percent_decode_str, utf8_percent_encode};
+use percent_encoding::percent_decode_str;
 use rowtide_model::settings;
 use rowtide_model::settings::{Reader, Secret};
 
-use crate::passing::lacks;
+use crate::passing::{escape, lacks};
 
 const URL: &str = "connection.url";
 
@@ -356,10 +356,6 @@ fn in_query(query: &str) -> Vec<Property> {
 fn renamed(properties: &mut Properties, names: &[(&str, &'static str)]) -> Parameters {
     let rename = |&(theirs, ours)| Some((ours, properties.take(theirs)?));
     names.iter().filter_map(rename).collect()
-}
-
-fn escape(text: &str) -> String {
-    utf8_percent_encode(text, NON_ALPHANUMERIC).to_string()
 }
 
 fn unescape(text: &str) -> String {

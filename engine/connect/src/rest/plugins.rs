@@ -73,10 +73,7 @@ fn describe(key: &str, definition: Option<&Definition>, order: usize) -> Value {
 async fn validate(api: Shared, Path(name): Path<String>, Body(body): Body) -> Answer<Json<Value>> {
     let class = plugins::find(&name).map_err(Fault::bad_request)?;
     let config = submission::whole(submission::patch(&body)?)?;
-    let named = config
-        .get(CLASS)
-        .and_then(|it| plugins::find(it.trim()).ok());
-    if named.is_none_or(|named| named.name != class.name) {
+    if plugins::class_of(&config).is_none_or(|named| named.name != class.name) {
         return Err(Fault::bad_request(format!(
             "`{CLASS}` must be {}, as in the path",
             class.name
