@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use crate::settings::nearest;
 use crate::{Error, Result, TableFilter, TableName};
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Severity {
     /// The pipeline does not start.
@@ -15,7 +15,7 @@ pub enum Severity {
     Advice,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Finding {
     pub severity: Severity,
     pub problem: String,

@@ -1,6 +1,7 @@
 //! `rowtide verify`. It goes by the masks and filters of the pipeline's last run. A repair is the
 //! pipeline's own work, on a request that is stored first, as for `rowtide recopy`.
 
+use std::collections::HashMap;
 use std::num::NonZeroU64;
 use std::process::ExitCode;
 
@@ -124,10 +125,10 @@ async fn compare_with(
     let request = Remote::new(&plan.spec).request(&request).await?;
     carry_out(&plan, ("repair", request), options.running, stop).await?;
     let mut report = look(&options).await?;
+    let before: HashMap<_, _> = found.tables.iter().map(|it| (&it.name, it)).collect();
     for table in report.tables.iter_mut().filter(|it| it.problem.is_none()) {
-        let before = found.tables.iter().find(|it| it.name == table.name);
-        table.repaired =
-            before.map_or(0, |it| it.differences().saturating_sub(table.differences()));
+        let differed = before.get(&table.name).map_or(0, |it| it.differences());
+        table.repaired = differed.saturating_sub(table.differences());
     }
     Ok(report)
 }

@@ -22,7 +22,7 @@ mod sums;
 mod verdict;
 mod witness;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet, HashSet};
 use std::num::NonZeroU64;
 use std::sync::Arc;
 use std::time::Duration;
@@ -116,7 +116,7 @@ type Reports = BTreeMap<TableName, TableReport>;
 struct Look {
     log: Arc<dyn Log>,
     start: Position,
-    tables: Vec<TableName>,
+    tables: BTreeSet<TableName>,
     /// What keeps other tables from being read.
     obstacles: Vec<Finding>,
 }
@@ -146,12 +146,12 @@ impl Comparison<'_> {
         let misspelt = Finding::of_misspelt(self.picked, &known);
         Finding::refuse_blockers(&misspelt).map_err(|it| it.with_kind(ErrorKind::Usage))?;
         reports.retain(|_, report| report.problem.is_none());
-        let mut asked = Vec::new();
+        let (mut asked, copied) = (Vec::new(), being_copied(stored.as_ref()));
         for name in names.into_iter().filter(|name| self.picked.matches(name)) {
             if reports.contains_key(&name) {
                 continue;
             }
-            if is_being_copied(stored.as_ref(), &name) {
+            if copied.contains(&name) {
                 let error = Error::stop("it is being copied")
                     .help("`rowtide status` shows how far that is");
                 reports.insert(name.clone(), TableReport::failed(&name, &error));
@@ -225,8 +225,7 @@ impl Comparison<'_> {
             .await?;
         let survey = opened.log.survey().await?;
         let present = |(name, news)| matches!(news, News::Present { .. }).then_some(name);
-        let mut tables = Vec::from_iter(survey.news.into_iter().filter_map(present));
-        tables.sort();
+        let tables = survey.news.into_iter().filter_map(present).collect();
         Ok(Look {
             log: opened.log,
             start: opened.anew.unwrap_or_default(),
@@ -252,9 +251,10 @@ impl Comparison<'_> {
     }
 }
 
-fn is_being_copied(stored: Option<&Stored>, name: &TableName) -> bool {
-    let mut tables = stored.into_iter().flat_map(|stored| &stored.tables);
-    tables.any(|table| table.name == *name && table.copied.is_some())
+fn being_copied(stored: Option<&Stored>) -> HashSet<&TableName> {
+    let tables = stored.into_iter().flat_map(|stored| &stored.tables);
+    let copied = tables.filter(|table| table.copied.is_some());
+    copied.map(|table| &table.name).collect()
 }
 
 fn altered() -> Error {

@@ -20,7 +20,7 @@ use crate::scan::{Job, Side, Visit, Visitor};
 use crate::spill::{Note, Seen, Spill, notes};
 use crate::sums::Marks;
 use crate::verdict::{Case, Verdict, wrong_in_every_version};
-use crate::{Comparison, altered, is_being_copied, witness};
+use crate::{Comparison, altered, being_copied, witness};
 
 /// After so many, a row that is still changing is left to the pipeline, which keeps rewriting it.
 const ROUNDS: u32 = 3;
@@ -180,10 +180,8 @@ impl Comparison<'_> {
                 .scan(Side::Sink, sink, Job::all(pairs, Side::Sink), notes.clone())
                 .await?;
             let stored = self.remote.stored().await?;
-            for pair in pairs
-                .iter()
-                .filter(|it| is_being_copied(stored.as_ref(), &it.name))
-            {
+            let copied = being_copied(stored.as_ref());
+            for pair in pairs.iter().filter(|it| copied.contains(&it.name)) {
                 pair.give_up(Error::transient("a copy of it has begun meanwhile"));
             }
             let log = (&*opened.log, opened.start);

@@ -7,12 +7,13 @@
 mod report;
 mod reverse;
 
+use std::collections::HashSet;
 use std::process::ExitCode;
 use std::time::Duration;
 
 use rowtide_model::cutover::{Audit, OWN_COLUMNS, Object, UNMOVED_SEQUENCES, unsuitable};
 use rowtide_model::sink::Request;
-use rowtide_model::{Error, ErrorKind, Finding, Result, TableName};
+use rowtide_model::{Error, ErrorKind, Finding, Result};
 use rowtide_runtime::{Drained, Metrics, Pipeline, Remote, Retirement, SnapshotMode, Stored};
 use tokio::time::{Instant, sleep};
 use tokio_util::sync::CancellationToken;
@@ -228,8 +229,8 @@ impl Checks<'_> {
         for sequence in old.objects.iter().filter(|it| it.kind == UNMOVED_SEQUENCES) {
             report.unmoved(&sequence.name, self.arguments.accept_schema);
         }
-        let is_left = |name: &&TableName| stored.tables.iter().all(|table| table.name != **name);
-        let left = old.tables.iter().filter(is_left);
+        let carried: HashSet<_> = stored.tables.iter().map(|table| &table.name).collect();
+        let left = old.tables.iter().filter(|name| !carried.contains(name));
         report
             .not_carried
             .extend(left.map(|name| Object::new("tables", name)));

@@ -4,10 +4,12 @@
 //! all that it ever wrote lies behind that. No gap: the go comes only after the position is stored.
 //! The forward log is kept until then, so a failure or a crash on the way can be undone.
 
+use std::collections::HashSet;
+
 use rowtide_model::cutover::{Inventory, ROWS_ONLY};
 use rowtide_model::settings::{Reader, Settings};
 use rowtide_model::sink::ExistingRows;
-use rowtide_model::{Entries, Error, Finding, Result, Severity, TableName};
+use rowtide_model::{Entries, Error, Finding, Name, Result, Severity, TableName};
 use rowtide_runtime::{
     Custody, Drained, Metrics, Pipeline, Remote, Retirement, SnapshotMode, Stored, is_remembered,
 };
@@ -54,14 +56,12 @@ impl Reverse {
             ))
             .help("do without --reverse"));
         }
+        let sources: HashSet<_> = stored.tables.iter().map(|it| place(&it.name)).collect();
         let (mut tables, others): (Vec<_>, Vec<_>) = (inventory(forward).await?.tables.into_iter())
-            .partition(|new| stored.tables.iter().any(|old| is_copy(&old.name, new)));
+            .partition(|new| sources.contains(&place(new)));
         tables.sort();
-        if let Some(old) = stored
-            .tables
-            .iter()
-            .find(|old| !tables.iter().any(|new| is_copy(&old.name, new)))
-        {
+        let copies: HashSet<_> = tables.iter().map(place).collect();
+        if let Some(old) = (stored.tables.iter()).find(|old| !copies.contains(&place(&old.name))) {
             return Err(Error::stop(format!(
                 "the target has no log in which a table is named like {}",
                 old.name
@@ -215,10 +215,10 @@ impl Reverse {
     }
 }
 
-/// Whether the pipeline in either direction would take the one for the other.
-fn is_copy(old: &TableName, new: &TableName) -> bool {
-    let schema = |name: &TableName| name.schema.clone().unwrap_or_else(|| "public".into());
-    old.table == new.table && schema(old) == schema(new)
+/// Equal for two tables that the pipeline in either direction would take for each other.
+fn place(name: &TableName) -> (Name, Name) {
+    let schema = name.schema.clone().unwrap_or_else(|| "public".into());
+    (schema, name.table.clone())
 }
 
 fn reverse_name(name: &str) -> String {

@@ -1,6 +1,6 @@
 //! Turns notices and doubts into the ledger's tables and their copy orders.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
 use rowtide_model::sink::Request;
@@ -93,6 +93,7 @@ impl Coordinator {
                         accept_schema,
                     },
                 ) => {
+                    let tables = tables.map(HashSet::<TableName>::from_iter);
                     let asked = |name: &TableName| {
                         tables.as_ref().is_none_or(|tables| tables.contains(name))
                     };
@@ -117,6 +118,7 @@ impl Coordinator {
                         rows_per_second,
                     },
                 ) => {
+                    let tables = HashSet::<TableName>::from_iter(tables);
                     let repair = Repair { rows_per_second };
                     ledger.repair_where(|name| tables.contains(name), repair, false);
                     ledger.request_done(number);

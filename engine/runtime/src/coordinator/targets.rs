@@ -4,7 +4,7 @@
 //! mirrors changes in two steps. `prepare` lets in the rows of then and of now. `finish` comes when
 //! every table has passed the look at the source, and may add what only today's rows satisfy.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 
 use rowtide_model::sink::{ExistingRows, Stage, Target};
 use rowtide_model::transform::Purpose;
@@ -80,12 +80,12 @@ impl Coordinator {
             _ if occupied.is_empty() => {}
             ExistingRows::Merge => {}
             ExistingRows::Replace => {
-                let theirs = targets
-                    .iter()
-                    .filter(|target| occupied.contains(&target.topic));
-                let theirs =
-                    Vec::from_iter(theirs.filter_map(|target| target.shape.table.as_ref()));
-                let is_theirs = |name: &TableName| theirs.iter().any(|table| table.name == *name);
+                let topics: HashSet<_> = occupied.iter().collect();
+                let theirs = targets.iter().filter(|it| topics.contains(&it.topic));
+                let theirs: HashSet<_> = (theirs.filter_map(|it| it.shape.table.as_ref()))
+                    .map(|table| &table.name)
+                    .collect();
+                let is_theirs = |name: &TableName| theirs.contains(name);
                 lock(&self.shared.ledger).replace_where(is_theirs, CopyOrder::default());
             }
             ExistingRows::Stop => return Err(ExistingRows::refusal(&occupied)),

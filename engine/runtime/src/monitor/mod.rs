@@ -173,8 +173,8 @@ impl Monitor {
 
     pub fn surveyed(&self, survey: &Survey) {
         let state = &mut *lock(&self.state);
-        let is_new = |alert: &_| !state.status.alerts.contains(alert);
-        for alert in survey.alerts.iter().filter(|alert| is_new(alert)) {
+        let known: HashSet<_> = state.status.alerts.iter().collect();
+        for alert in survey.alerts.iter().filter(|it| !known.contains(it)) {
             tracing::warn!("{alert}");
         }
         state.status.alerts.clone_from(&survey.alerts);
