@@ -1,9 +1,12 @@
 //! A running pipeline's handle, and the one retry loop behind it.
 
+use std::panic::AssertUnwindSafe;
+use std::pin::pin;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use rowtide_model::{Result, lock};
+use futures_util::FutureExt;
+use rowtide_model::{Error, Result, lock};
 use tokio::sync::watch;
 use tokio_util::sync::CancellationToken;
 use tracing::Instrument;
@@ -13,7 +16,7 @@ use crate::guard::guard;
 use crate::monitor::{Metrics, Monitor, Phase, Status};
 use crate::spec::Spec;
 use crate::start::Instance;
-use crate::task::{Task, with_its_tasks};
+use crate::task::{Task, bug, with_its_tasks};
 
 const FIRST_BACK_OFF: Duration = Duration::from_millis(100);
 const LONGEST_BACK_OFF: Duration = Duration::from_secs(10);
@@ -48,10 +51,11 @@ impl Pipeline {
         let span = tracing::info_span!("pipeline", name = %spec.name);
         let instance = Arc::new(Instance::new(spec, monitor.clone()));
         let supervising = async move {
-            let mut guarding = std::pin::pin!(guard(&instance));
+            // The guard calls the source too, and ends only by a panic.
+            let mut guarding = pin!(AssertUnwindSafe(guard(&instance)).catch_unwind().fuse());
             let outcome = tokio::select! {
                 outcome = supervise(&instance, wishes.clone()) => outcome,
-                never = &mut guarding => match never {},
+                _ = &mut guarding => Err(bug("the guard of the source's log has panicked")),
             };
             let has_failed = outcome.is_err();
             match &outcome {
@@ -62,7 +66,7 @@ impl Pipeline {
             if has_failed {
                 tokio::select! {
                     _ = wishes.wait_for(|wish| *wish == Wish::Stop) => {}
-                    never = guarding => match never {},
+                    _ = guarding => {}
                 }
             }
         };
@@ -97,12 +101,9 @@ impl Pipeline {
     /// Waits until it has stopped, finished or failed. Cancel-safe.
     pub async fn wait(&self) -> Result<()> {
         let mut outcome = self.outcome.clone();
-        outcome
-            .wait_for(Option::is_some)
-            .await
-            .ok()
-            .and_then(|outcome| outcome.clone())
-            .unwrap_or(Ok(()))
+        let ended = outcome.wait_for(Option::is_some).await.ok();
+        (ended.and_then(|outcome| outcome.clone()))
+            .unwrap_or_else(|| Err(Error::stop("the pipeline's threads have ended under it")))
     }
 
     pub fn status(&self) -> Status {

@@ -1,6 +1,7 @@
 //! A spawned task that ends with its handle, so that nothing outlives a failed attempt.
 
 use std::convert::Infallible;
+use std::fmt::Display;
 use std::time::Duration;
 
 use rowtide_model::{Error, Result};
@@ -36,12 +37,14 @@ impl<T: Send + 'static> Task<T> {
 
     /// Cancel-safe. A panic stops the pipeline: a retry would only meet it again.
     pub async fn outcome(&mut self) -> Result<T> {
-        (&mut self.0).await.unwrap_or_else(|cause| {
-            Err(Error::stop("Rowtide has met a bug")
-                .because(cause)
-                .help("the position has not moved; please report this"))
-        })
+        (&mut self.0).await.unwrap_or_else(|cause| Err(bug(cause)))
     }
+}
+
+pub(crate) fn bug(cause: impl Display) -> Error {
+    Error::stop("Rowtide has met a bug")
+        .because(cause)
+        .help("the position has not moved; please report this")
 }
 
 impl<T> Drop for Task<T> {

@@ -218,6 +218,18 @@ async fn rt11_a_task_that_panics_fails_the_pipeline_and_its_health() {
 }
 
 #[tokio::test]
+async fn rt11_a_guard_that_panics_fails_the_pipeline_and_its_health() {
+    let (world, pipeline) = running().await;
+    // While no attempt runs, the guard measures the log.
+    pipeline.pause();
+    reaches(&pipeline, Phase::Paused).await;
+    world.plan(Step::Holds, Fault::Panic);
+    let error = pipeline.wait().await.unwrap_err();
+    assert!(error.message().contains("bug"), "{error}");
+    assert!(!pipeline.status().is_healthy());
+}
+
+#[tokio::test]
 async fn rt2_an_instance_that_loses_a_first_start_leaves_the_winner_its_position() {
     let world = World::default();
     world.state().slow_to_open = true;

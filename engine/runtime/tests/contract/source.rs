@@ -33,7 +33,7 @@ impl Source for World {
     }
 
     async fn holds(&self) -> Result<Vec<Hold>> {
-        Ok(Vec::new())
+        self.pass(Step::Holds).map(|()| Vec::new())
     }
 
     async fn release(&self, _: &str) -> Result<Vec<String>> {

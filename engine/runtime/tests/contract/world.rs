@@ -13,6 +13,7 @@ use tokio::sync::watch;
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Step {
     Open,
+    Holds,
     Read,
     Survey,
     Encode,
