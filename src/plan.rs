@@ -382,6 +382,15 @@ mod tests {
     }
 
     #[test]
+    fn the_source_of_an_outbox_does_not_count_on_a_new_copy() {
+        let recopies = |set: &[&str]| plan(SOURCE, KAFKA, set).unwrap().spec.demand().recopies;
+        let router = "transforms.o.type=io.debezium.transforms.outbox.EventRouter";
+        assert!(recopies(&[]));
+        assert!(!recopies(&["transforms=o", router]));
+        assert!(recopies(&["transforms=o", router, "recopy.automatic=true"]));
+    }
+
+    #[test]
     fn stores_only_what_shapes_the_output() {
         let set = [
             "format=Avro",

@@ -76,7 +76,12 @@ impl StreamLane {
             until: Position::MAX,
             stop: CancellationToken::new(),
             stop_on_doubt: false,
-            heartbeat: shared.config.heartbeat_topic.clone().map(Heartbeat::new),
+            heartbeat: shared
+                .spec
+                .config
+                .heartbeat_topic
+                .clone()
+                .map(Heartbeat::new),
             shared,
         })
     }
@@ -158,7 +163,8 @@ impl StreamLane {
         match self.router.uncommitted_for() {
             _ if pace == Pace::Awaited && !inside_transaction => true,
             None => {
-                !inside_transaction && self.last_commit.elapsed() >= self.shared.config.heartbeat
+                !inside_transaction
+                    && self.last_commit.elapsed() >= self.shared.spec.config.heartbeat
             }
             Some(waited) if let Some(stretch) = capabilities.stretch_bytes => {
                 let (bytes, is_long) = (self.router.uncommitted_bytes(), waited >= LAZY_COMMIT);
@@ -217,7 +223,7 @@ impl Rows for StreamLane {
             None => self.router.offer(record)?,
         };
         // Only once it is taken, since it may be offered again.
-        let signals = self.shared.config.signals.as_deref().filter(|_| taken);
+        let signals = self.shared.spec.config.signals.as_deref().filter(|_| taken);
         if let Some(signal) = signals.and_then(|table| signal::of(record, table)) {
             self.obey(signal);
         }
@@ -253,7 +259,7 @@ impl Outbox for StreamLane {
         if !inside_transaction && std::mem::take(&mut self.reading) {
             self.router.end_read().await?;
         }
-        let interval = self.shared.config.heartbeat;
+        let interval = self.shared.spec.config.heartbeat;
         let is_due = |it: &mut Heartbeat| !inside_transaction && it.sent.elapsed() >= interval;
         if let Some(mut heartbeat) = self.heartbeat.take_if(is_due) {
             heartbeat.send(position, self).await?;

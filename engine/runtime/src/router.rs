@@ -16,7 +16,7 @@ use crate::ledger::{Ledger, TableId};
 use crate::monitor::{Monitor, Tally};
 use crate::queue::{Queue, Sequel};
 use crate::shape_map::ShapeMap;
-use crate::spec::{Config, SnapshotMode, Spec};
+use crate::spec::{SnapshotMode, Spec};
 use crate::transactions::Transactions;
 
 /// Small enough to stay in the processor's cache until the writer has copied it.
@@ -27,11 +27,10 @@ const TOPICS_PER_SHAPE: usize = 256;
 
 /// What the lanes of one attempt have in common.
 pub(crate) struct Shared {
-    /// As it was given. An attempt may add to its `config` and `transforms`.
     pub spec: Spec,
     pub lease: Arc<dyn Lease>,
     pub capabilities: Capabilities,
-    pub config: Config,
+    /// Those of `spec`, among the runtime's own.
     pub transforms: Vec<Arc<dyn Transform>>,
     /// It is also among the transforms.
     pub transactions: Option<Transactions>,
@@ -82,7 +81,7 @@ impl Shared {
     }
 
     fn has_all_rows(&self) -> bool {
-        self.config.snapshot_mode != SnapshotMode::NoData && self.config.recopies()
+        self.spec.config.snapshot_mode != SnapshotMode::NoData && self.spec.recopies()
     }
 
     pub fn windows(&self) -> HashMap<TableName, Window> {

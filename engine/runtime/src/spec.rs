@@ -87,7 +87,8 @@ settings! {
 impl Config {
     /// Takes the default for a sink whose rows a new copy would bring back, each and all.
     pub fn budget_as_mirror(&mut self) {
-        let copies_all = self.snapshot_mode == SnapshotMode::Initial && self.recopies();
+        let copies_all =
+            self.snapshot_mode == SnapshotMode::Initial && self.automatic_recopy != Some(false);
         if copies_all && self.existing_rows != ExistingRows::Merge {
             self.log_budget_mb.get_or_insert(10_240);
         }
@@ -108,12 +109,6 @@ impl Config {
 
     pub(crate) fn streams(&self) -> bool {
         self.snapshot_mode != SnapshotMode::InitialOnly
-    }
-
-    /// Pipelines that carry events would fire old ones again, so they never recopy unasked.
-    pub(crate) fn recopies(&self) -> bool {
-        self.automatic_recopy
-            .unwrap_or(self.snapshot_mode != SnapshotMode::NoData)
     }
 }
 
@@ -192,9 +187,10 @@ impl Spec {
         (self.transforms.iter()).any(|it| it.purpose() == Purpose::Publishes)
     }
 
-    /// Whether it may copy a table again unasked.
+    /// Whether it may copy a table again unasked. One that carries events would fire old ones again.
     pub(crate) fn recopies(&self) -> bool {
-        (self.config.automatic_recopy).unwrap_or(self.config.recopies() && !self.publishes())
+        let is_usual = || self.config.snapshot_mode != SnapshotMode::NoData && !self.publishes();
+        self.config.automatic_recopy.unwrap_or_else(is_usual)
     }
 
     pub fn demand(&self) -> Demand {
@@ -204,7 +200,7 @@ impl Spec {
             temporary: self.temporary,
             streams: self.config.streams(),
             copies: self.config.snapshot_mode != SnapshotMode::NoData,
-            recopies: self.config.recopies(),
+            recopies: self.recopies(),
             consent: self.consent,
             mirrored: self.sink.capabilities().mirrors,
             indexes: self.sink.capabilities().indexes,

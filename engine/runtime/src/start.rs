@@ -2,7 +2,6 @@
 //! were given, open the source, and hand over to the coordinator.
 
 use std::collections::{BTreeSet, HashMap};
-use std::num::NonZeroUsize;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
@@ -140,14 +139,8 @@ impl Instance {
             custody = (!saves_itself).then_some(taken);
         }
 
-        let (mut capabilities, mut config) = (spec.sink.capabilities(), spec.config.clone());
-        let publishes = spec.publishes();
-        if publishes {
-            capabilities.fires_events = true;
-            config.automatic_recopy.get_or_insert(false);
-            // Several readers would shuffle the events that exist at the first start.
-            config.copy_lanes = Some(NonZeroUsize::MIN);
-        }
+        let (mut capabilities, config) = (spec.sink.capabilities(), &spec.config);
+        capabilities.fires_events |= spec.publishes();
         let has_own_keys = (spec.transforms.iter()).any(|it| it.purpose() == Purpose::Keys);
         let tombstones = (capabilities.keyed_log && !has_own_keys)
             .then(|| Arc::new(Tombstones) as Arc<dyn Transform>);
@@ -184,7 +177,7 @@ impl Instance {
         let mut ledger = Ledger::load(&checkpoint)?;
         ledger.mirrored = capabilities.mirrors;
         ledger.merges = config.existing_rows == rowtide_model::sink::ExistingRows::Merge;
-        ledger.spares_outboxes = publishes && !config.recopies();
+        ledger.spares_outboxes = spec.publishes() && !spec.recopies();
         if transactions.is_none() {
             ledger.note(Transactions::abandon(&checkpoint));
         }
@@ -193,7 +186,6 @@ impl Instance {
             spec: spec.clone(),
             lease,
             capabilities,
-            config,
             transforms,
             transactions,
             aside_topics,

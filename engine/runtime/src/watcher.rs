@@ -100,7 +100,7 @@ pub(crate) async fn watch(
         send(survey(&*log, &shared).await?);
         send(requests.poll().await?);
         pass_counters(&*log, &shared, Some(&mut counters)).await?;
-        if looks == 0 && shared.config.streams() {
+        if looks == 0 && shared.spec.config.streams() {
             measure(&*log, &shared).await;
         }
         looks = (looks + 1) % LOOKS_PER_MEASUREMENT;

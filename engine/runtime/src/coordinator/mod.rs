@@ -78,7 +78,7 @@ impl Coordinator {
     }
 
     fn config(&self) -> &Config {
-        &self.shared.config
+        &self.shared.spec.config
     }
 
     fn has_reached(&self, position: Position) -> bool {

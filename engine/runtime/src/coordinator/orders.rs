@@ -156,7 +156,7 @@ impl Coordinator {
         for (id, stale) in ledger.take_doubts() {
             let table = ledger.entry(id);
             if stale.lost_changes
-                && !self.config().recopies()
+                && !self.shared.spec.recopies()
                 && table.standing == Standing::Captured
                 && table.copy.is_none()
             {
@@ -181,7 +181,7 @@ impl Coordinator {
         };
         let is_followed =
             (ledger.table(name)).is_some_and(|(_, it)| it.standing == Standing::Captured);
-        if is_followed || !self.shared.capabilities.fires_events || self.config().recopies() {
+        if is_followed || !self.shared.capabilities.fires_events || self.shared.spec.recopies() {
             return Ok(());
         }
         match envelope.table().former_names.last() {
@@ -289,7 +289,7 @@ impl Coordinator {
             }
             return;
         }
-        if !self.config().recopies() && !stale.is_asked && table.copy.is_none() {
+        if !self.shared.spec.recopies() && !stale.is_asked && table.copy.is_none() {
             return tracing::warn!(
                 "the sink's older rows of {name} are out of date, because {reason}; `rowtide recopy` renews them"
             );

@@ -220,10 +220,12 @@ impl Coordinator {
         }
         self.lane.settle().await?;
 
-        let (lanes, deadline) = (
-            self.config().lanes(),
-            sliced.then(|| Instant::now() + longest),
-        );
+        // Several readers would shuffle the events that exist at the first start.
+        let lanes = match shared.spec.publishes() {
+            true => 1,
+            false => self.config().lanes(),
+        };
+        let deadline = sliced.then(|| Instant::now() + longest);
         self.beside(copy(&shared, &snapshot.view, jobs, lanes, deadline, stop))
             .await?
     }
@@ -265,7 +267,7 @@ impl Coordinator {
         let replaces = |(id, plan): &&(TableId, Plan)| {
             let order = order_of(*id);
             // Rows copied before are kept right by the stream, but only if there is one, and a key.
-            let unfollowed = plan.envelope.table().key.is_empty() || !shared.config.streams();
+            let unfollowed = plan.envelope.table().key.is_empty() || !shared.spec.config.streams();
             (order.replace && order.layout.is_none()) || (unfollowed && !order.fresh)
         };
         let replaced = Vec::from_iter(
