@@ -42,6 +42,13 @@ pub struct Outlet {
     pub registry: Option<axum::Router>,
 }
 
+impl Outlet {
+    pub fn plain(sink: Arc<dyn Sink>) -> Self {
+        let registry = None;
+        Self { sink, registry }
+    }
+}
+
 pub const CONNECTORS: &[Connector] = &[
     #[cfg(feature = "postgres")]
     Connector {
@@ -165,10 +172,7 @@ pub const CONNECTORS: &[Connector] = &[
     Connector {
         schemes: &["file"],
         definitions: &[rowtide_sink_file::Config::DEFINITIONS],
-        make: Make::Sink(|url, reader| {
-            let (sink, registry) = (Arc::new(FileSink::new(url, reader)?), None);
-            Ok(Outlet { sink, registry })
-        }),
+        make: Make::Sink(|url, reader| Ok(Outlet::plain(Arc::new(FileSink::new(url, reader)?)))),
     },
     #[cfg(feature = "elasticsearch")]
     Connector {
@@ -204,8 +208,7 @@ pub const CONNECTORS: &[Connector] = &[
         definitions: &[rowtide_sink_http::Config::DEFINITIONS],
         make: Make::Sink(|url, reader| {
             let sink = Arc::new(rowtide_sink_http::WebhookSink::new(url, reader)?);
-            let registry = None;
-            Ok(Outlet { sink, registry })
+            Ok(Outlet::plain(sink))
         }),
     },
     Connector {
@@ -222,10 +225,7 @@ pub const CONNECTORS: &[Connector] = &[
                 doc: "Print a value that is a string as it is, and not as JSON.",
             },
         ]],
-        make: Make::Sink(|_, reader| {
-            let (sink, registry) = (Arc::new(StdoutSink::new(reader)?), None);
-            Ok(Outlet { sink, registry })
-        }),
+        make: Make::Sink(|_, reader| Ok(Outlet::plain(Arc::new(StdoutSink::new(reader)?)))),
     },
 ];
 
@@ -241,17 +241,13 @@ fn tables(
     let settings = Settings::from_iter(settings.map(|(key, text)| (key.into(), text.into())));
     let source = poller(url, &mut Reader::new(&settings))?;
     let sink = Arc::new(sql::SqlSink::new(dialect, reader).read_by(source));
-    Ok(Outlet {
-        sink,
-        registry: None,
-    })
+    Ok(Outlet::plain(sink))
 }
 
 #[cfg(any(feature = "elasticsearch", feature = "mongodb"))]
 fn documents(system: impl rowtide_documents::System, reader: &mut Reader<'_>) -> Outlet {
-    let (sink, registry) = (rowtide_documents::DocumentSink::new(system, reader), None);
-    let sink = Arc::new(sink);
-    Outlet { sink, registry }
+    let sink = rowtide_documents::DocumentSink::new(system, reader);
+    Outlet::plain(Arc::new(sink))
 }
 
 /// A connector of one role.

@@ -72,10 +72,7 @@ impl Plan {
         let mut config = Config::read(&mut reader);
         let source = source.make(&draft.source, &mut reader);
         let outlet = match draft.own_sink.clone() {
-            Some(sink) => Ok(Outlet {
-                sink,
-                registry: None,
-            }),
+            Some(sink) => Ok(Outlet::plain(sink)),
             None => sink.make(draft.sink.as_deref().unwrap_or_default(), &mut reader),
         };
         let can = (outlet.as_ref().map(|it| it.sink.capabilities())).unwrap_or_default();

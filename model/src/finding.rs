@@ -41,6 +41,11 @@ impl Finding {
         }
     }
 
+    /// A blocker with the error's remedy, or else the `usual` one.
+    pub fn of_error(error: &Error, usual: &str) -> Self {
+        Self::blocker(error.message(), error.remedy().unwrap_or(usual))
+    }
+
     /// A blocker for each pattern of `--tables` that matches none of `names`.
     pub fn of_misspelt(filter: &TableFilter, names: &[TableName]) -> Vec<Self> {
         let finding = |pattern: &str| {

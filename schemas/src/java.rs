@@ -7,11 +7,12 @@ use std::io::Write as _;
 
 use jiff::SignedDuration;
 use num_bigint::BigInt;
+use rowtide_model::calendar::MICROS_PER_DAY;
 use rowtide_model::{Arena, Error, Result, Schema, Type, Value};
 use serde::Serialize;
 
 use crate::decimal::scientific;
-use crate::json::scalar::{self, MICROS_PER_DAY};
+use crate::json::scalar;
 use crate::{calendar, connect, decimal, json};
 
 /// 1582-10-15. Before it, Java's `Date` counts in the Julian calendar.

@@ -1,10 +1,11 @@
 //! A time zone, as a setting. Times are microseconds since 1970.
 
 use jiff::tz::{AmbiguousOffset, TimeZone};
-use jiff::{SignedDuration, Timestamp, civil};
+use jiff::{SignedDuration, Timestamp};
 use rowtide_model::settings::Setting;
 
-const EPOCH: civil::DateTime = civil::datetime(1970, 1, 1, 0, 0, 0, 0);
+use crate::calendar::EPOCH;
+
 const SECOND: i64 = 1_000_000;
 
 /// `None` is UTC.

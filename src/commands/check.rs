@@ -55,9 +55,6 @@ pub async fn check(plan: Plan, fix: bool) -> Result<()> {
 fn or_blocker(checked: Result<Vec<Finding>>, side: &str) -> Vec<Finding> {
     checked.unwrap_or_else(|error| {
         let usual = format!("check the {side}'s URL, and that it is up");
-        vec![Finding::blocker(
-            error.message(),
-            error.remedy().unwrap_or(&usual),
-        )]
+        vec![Finding::of_error(&error, &usual)]
     })
 }

@@ -64,7 +64,7 @@ pub async fn distributed(arguments: arguments::Distributed) -> Result<ExitCode> 
 }
 
 fn as_blocker(error: &Error) -> Finding {
-    Finding::blocker(error.message(), error.remedy().unwrap_or("correct it"))
+    Finding::of_error(error, "correct it")
 }
 
 /// Fails unless there are none.

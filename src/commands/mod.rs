@@ -20,7 +20,8 @@ use std::process::ExitCode;
 use std::time::Duration;
 
 use rowtide_model::{Error, Result};
-use rowtide_runtime::Remote;
+use rowtide_runtime::{Remote, Stored};
+use tokio_util::sync::CancellationToken;
 
 use crate::arguments::{Command, Target};
 use crate::console;
@@ -70,6 +71,20 @@ async fn each(target: &Target, mut work: impl AsyncFnMut(Plan) -> Result<()>) ->
         }
     }
     Ok(code)
+}
+
+async fn unless_stopped<T>(
+    stop: &CancellationToken,
+    work: impl Future<Output = Result<T>>,
+) -> Result<T> {
+    let outcome = stop.run_until_cancelled(work).await;
+    outcome.unwrap_or_else(|| Err(Error::stop("interrupted")))
+}
+
+/// For a pipeline that was seen to have run.
+async fn stored(remote: &Remote) -> Result<Stored> {
+    let stored = remote.stored().await?;
+    stored.ok_or_else(|| Error::stop("the pipeline was dropped meanwhile"))
 }
 
 /// What to call the `number`th pipeline while it may have no name.

@@ -10,7 +10,7 @@ use rowtide_runtime::{Remote, Stored};
 use tokio_util::sync::CancellationToken;
 
 use super::run::{Host, mention_hold};
-use super::{LOOKS_BEFORE_GIVING_UP, POLL, is_running};
+use super::{LOOKS_BEFORE_GIVING_UP, POLL, is_running, stored, unless_stopped};
 use crate::arguments::Target;
 use crate::plan::Plan;
 use crate::progress::counted;
@@ -41,8 +41,7 @@ async fn one(
         let request = remote.request_recopy(tables, accept_schema).await?;
         Ok::<_, Error>((plan, request, running))
     };
-    let requested = stop.run_until_cancelled(requesting).await;
-    let (plan, request, running) = requested.ok_or_else(|| Error::stop("interrupted"))??;
+    let (plan, request, running) = unless_stopped(stop, requesting).await?;
     carry_out(&plan, ("copy", request), running, stop).await?;
     console::say(format_args!("{}: copied again", plan.spec.name));
     Ok(())
@@ -78,11 +77,6 @@ pub async fn carry_out(
         .help("the request is stored, and the pipeline goes on with it whenever it runs"));
     }
     Ok(())
-}
-
-async fn stored(remote: &Remote) -> Result<Stored> {
-    let stored = remote.stored().await?;
-    stored.ok_or_else(|| Error::stop("the pipeline was dropped meanwhile"))
 }
 
 /// `None` until the pipeline has seen the request.

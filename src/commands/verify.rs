@@ -13,8 +13,8 @@ use rowtide_verify::{Options, Report, refuse_incomparable};
 use serde_json::json;
 use tokio_util::sync::CancellationToken;
 
-use super::is_running;
 use super::recopy::carry_out;
+use super::{is_running, unless_stopped};
 use crate::arguments::Verify;
 use crate::plan::Plan;
 use crate::progress::Progress;
@@ -74,7 +74,6 @@ async fn compare_with(
     stop: &CancellationToken,
 ) -> Result<Report> {
     refuse_incomparable(&plan.spec)?;
-    let interrupted = || Error::stop("interrupted");
     let opening = async {
         let plan = plan.like_last_run().await?;
         let remote = Remote::new(&plan.spec);
@@ -86,10 +85,7 @@ async fn compare_with(
             Some(is_running(&remote, 3).await?),
         ))
     };
-    let (plan, running) = stop
-        .run_until_cancelled(opening)
-        .await
-        .ok_or_else(interrupted)??;
+    let (plan, running) = unless_stopped(stop, opening).await?;
     if repair && running.is_none() {
         let problem = format!(
             "pipeline `{}` has not run yet, so it cannot repair its sink",
@@ -106,9 +102,7 @@ async fn compare_with(
                 never = Progress::choose(false).show_comparison(&options.progress) => match never {},
             }
         };
-        stop.run_until_cancelled(looking)
-            .await
-            .ok_or_else(interrupted)?
+        unless_stopped(stop, looking).await
     };
     let found = look(&options).await?;
     let differing = found.tables.iter().filter(|table| table.differences() > 0);

@@ -16,7 +16,8 @@ use crate::ledger::{Ledger, TableId};
 use crate::newcomers::Newcomers;
 use crate::parts::PartSet;
 use crate::queue::Sequel;
-use crate::router::{Router, Shared};
+use crate::router::Router;
+use crate::shared::Shared;
 use crate::task::Task;
 
 /// Small tables share a commit for this long, since it costs more than their rows do.

@@ -13,6 +13,7 @@ use rowtide_model::{Error, Result};
 use tokio::sync::{Mutex, Notify};
 
 use crate::monitor::{Phase, Status};
+use crate::outage::Outage;
 use crate::remote::Remote;
 use crate::start::Instance;
 use crate::watcher::LOOKS_PER_MEASUREMENT;
@@ -40,38 +41,13 @@ impl Brake {
     }
 }
 
-/// A time in which the pipeline has delivered nothing. It may have had good starts in between.
-struct Standstill {
-    began: Instant,
-    last_seen: Instant,
-    delivered: u64,
-}
-
-impl Standstill {
-    /// Takes note of `status`, and says whether the pipeline has been down for `grace`.
-    fn has_lasted(last: &mut Option<Self>, status: &Status, grace: Duration) -> bool {
-        let (now, delivered) = (Instant::now(), status.delivered());
-        let is_down = !status.is_healthy() || status.phase == Phase::Paused;
-        last.take_if(|it| it.delivered != delivered || (!is_down && now > it.last_seen + grace));
-        if !is_down {
-            return false;
-        }
-        let standstill = last.get_or_insert(Self {
-            began: now,
-            last_seen: now,
-            delivered,
-        });
-        standstill.last_seen = now;
-        now >= standstill.began + grace
-    }
-}
-
 pub(crate) async fn guard(instance: &Instance) -> Infallible {
     let Instance { spec, monitor, .. } = instance;
     let (budget, grace) = (spec.log_budget(), 3 * spec.config.longest_back_off);
     let period = LOOKS_PER_MEASUREMENT * spec.config.survey_interval;
     let first_warning = budget.map_or(FIRST_WARNING_BYTES, |it| FIRST_WARNING_BYTES.min(it / 2));
-    let (mut standstill, mut next_warning) = (None, first_warning);
+    let mut next_warning = first_warning;
+    let (mut outage, mut last_down) = (Outage::default(), Instant::now());
     loop {
         tokio::time::sleep(period).await;
         if monitor.unmeasured_for() > 2 * period {
@@ -85,10 +61,17 @@ pub(crate) async fn guard(instance: &Instance) -> Infallible {
         } else if held < first_warning / 2 {
             next_warning = first_warning;
         }
+        if status.is_healthy() && status.phase != Phase::Paused {
+            if last_down.elapsed() > grace {
+                outage.end();
+            }
+            continue;
+        }
+        last_down = Instant::now();
         // One that was refused at its start may have been given another pipeline's name.
         let is_ours = (status.error.as_ref())
             .is_none_or(|it| it.is_transient() || (status.started && !it.is_taken_over()));
-        if Standstill::has_lasted(&mut standstill, &status, grace)
+        if outage.note(status.delivered()) >= grace
             && is_ours
             && let Some(budget) = budget.filter(|budget| held > *budget)
             && let Err(error) = give_up(instance, budget).await
@@ -147,29 +130,4 @@ async fn give_up(instance: &Instance, budget: u64) -> Result<()> {
         tokio::time::sleep(Duration::from_millis(250)).await;
     }
     Err(Error::stop("another process runs this pipeline"))
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn a_standstill_outlasts_good_starts_and_ends_with_a_delivery() {
-        let grace = Duration::from_secs(30);
-        let status = |phase, changes| Status {
-            phase,
-            changes,
-            ..Status::default()
-        };
-        let mut last = None;
-        let mut has_lasted = |status, earlier_by| {
-            let lasted = Standstill::has_lasted(&mut last, &status, grace);
-            last.iter_mut().for_each(|it| it.began -= earlier_by);
-            lasted
-        };
-        assert!(!has_lasted(status(Phase::Retrying, 1), grace));
-        assert!(!has_lasted(status(Phase::Streaming, 1), Duration::ZERO));
-        assert!(has_lasted(status(Phase::Retrying, 1), Duration::ZERO));
-        assert!(!has_lasted(status(Phase::Retrying, 2), Duration::ZERO));
-    }
 }

@@ -19,7 +19,8 @@ use crate::chain::Chain;
 use crate::heartbeat::Heartbeat;
 use crate::newcomers::Newcomers;
 use crate::queue::Sequel;
-use crate::router::{Router, Shared};
+use crate::router::Router;
+use crate::shared::Shared;
 use crate::signal;
 use crate::transactions::Ending;
 

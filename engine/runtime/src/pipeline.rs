@@ -14,12 +14,15 @@ use tracing::Instrument;
 use crate::errors::Patience;
 use crate::guard::guard;
 use crate::monitor::{Metrics, Monitor, Phase, Status};
+use crate::outage::Outage;
 use crate::spec::Spec;
 use crate::start::Instance;
 use crate::task::{Task, bug, with_its_tasks};
 
 const FIRST_BACK_OFF: Duration = Duration::from_millis(100);
 const LONGEST_BACK_OFF: Duration = Duration::from_secs(10);
+/// An attempt that has run for this long ends an outage, even with nothing to deliver.
+const RECOVERY: Duration = Duration::from_secs(60);
 /// Lets the servers notice the closed connections.
 const BEFORE_LOOKING_AGAIN: Duration = Duration::from_millis(10);
 /// After this many looks in a row for one reason, that counts as an outage, and shows as one.
@@ -115,12 +118,12 @@ async fn supervise(instance: &Arc<Instance>, mut wishes: watch::Receiver<Wish>) 
     let config = &instance.spec.config;
     let longest_back_off = config.longest_back_off.max(BEFORE_LOOKING_AGAIN);
     let first_back_off = FIRST_BACK_OFF.min(longest_back_off);
-    let (mut back_off, mut outage) = (first_back_off, None);
+    let (mut back_off, mut outage) = (first_back_off, Outage::default());
     let (mut fruitless, mut last_reason) = (0, String::new());
     loop {
         if *wishes.borrow() == Wish::Pause {
             instance.monitor.enter(Phase::Paused);
-            outage = None;
+            outage.end();
         }
         if !wishes
             .wait_for(|wish| *wish != Wish::Pause)
@@ -175,10 +178,14 @@ async fn supervise(instance: &Arc<Instance>, mut wishes: watch::Receiver<Wish>) 
                 if error.is_transient()
                     && (instance.has_started() || config.patience != Patience::AfterStart) =>
             {
-                if let Patience::For(limit) = config.patience
-                    && Outage::note(&mut outage, instance, limit) >= limit
-                {
-                    return Err(error.during("the outage has outlasted errors.retry.timeout"));
+                if let Patience::For(limit) = config.patience {
+                    let ran = lock(&instance.running_since).take();
+                    if ran.is_some_and(|since| since.elapsed() >= limit.min(RECOVERY)) {
+                        outage.end();
+                    }
+                    if outage.note(instance.monitor.status().delivered()) >= limit {
+                        return Err(error.during("the outage has outlasted errors.retry.timeout"));
+                    }
                 }
                 if began.elapsed() > 3 * LONGEST_BACK_OFF {
                     back_off = first_back_off;
@@ -190,28 +197,6 @@ async fn supervise(instance: &Arc<Instance>, mut wishes: watch::Receiver<Wish>) 
             }
             outcome => return outcome,
         }
-    }
-}
-
-/// A run of attempts that have failed.
-struct Outage {
-    began: Instant,
-    /// How many records had been delivered by then.
-    delivered: u64,
-}
-
-impl Outage {
-    /// Takes note of a failure, and says how long its outage has lasted. The one before is over if
-    /// a record has arrived since, or the attempt ran for a good while.
-    fn note(last: &mut Option<Self>, instance: &Instance, limit: Duration) -> Duration {
-        let delivered = instance.monitor.status().delivered();
-        let ran = lock(&instance.running_since).take();
-        let recovered = ran.is_some_and(|since| since.elapsed() >= limit.min(6 * LONGEST_BACK_OFF));
-        last.take_if(|last| recovered || last.delivered != delivered);
-        let began = Instant::now();
-        last.get_or_insert(Self { began, delivered })
-            .began
-            .elapsed()
     }
 }
 

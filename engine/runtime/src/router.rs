@@ -1,102 +1,24 @@
 //! One lane's way from records to the sink: transform, find the encoder, fill a batch, queue it.
 
-use std::collections::HashMap;
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use rowtide_model::sink::{Capabilities, Encoded, Encoder, Lane, Lease, Stage, Target};
-use rowtide_model::source::{Absent, SetAside, Stale, Window};
-use rowtide_model::transform::{Purpose, Transform};
-use rowtide_model::{Arena, Entries, Error, Origin, Record, Result, Shape, TableName, lock};
+use rowtide_model::sink::{Encoded, Encoder, Lane, Target};
+use rowtide_model::source::SetAside;
+use rowtide_model::{Arena, Entries, Error, Origin, Record, Result, Shape};
 use rowtide_schemas::connect::TRANSFORMATION;
 
 use crate::chain::Chain;
-use crate::custody::Custody;
-use crate::ledger::{Ledger, TableId};
-use crate::monitor::{Monitor, Tally};
+use crate::monitor::Tally;
 use crate::queue::{Queue, Sequel};
 use crate::shape_map::ShapeMap;
-use crate::spec::{SnapshotMode, Spec};
-use crate::transactions::Transactions;
+use crate::shared::Shared;
 
 /// Small enough to stay in the processor's cache until the writer has copied it.
 const BATCH_BYTES: usize = 256 << 10;
 const QUEUE_BYTES: usize = 2 << 20;
 /// Bounds the encoders of a shape whose records choose their own topics.
 const TOPICS_PER_SHAPE: usize = 256;
-
-/// What the lanes of one attempt have in common.
-pub(crate) struct Shared {
-    pub spec: Spec,
-    pub lease: Arc<dyn Lease>,
-    pub capabilities: Capabilities,
-    /// Those of `spec`, among the runtime's own.
-    pub transforms: Vec<Arc<dyn Transform>>,
-    /// It is also among the transforms.
-    pub transactions: Option<Transactions>,
-    /// The topics of [asides](rowtide_model::aside), each with the setting that names it.
-    pub aside_topics: Vec<(&'static str, String)>,
-    /// Whether a stretch of the log can be read without being sent, and then again.
-    pub rereads: bool,
-    pub custody: Option<Arc<Custody>>,
-    pub ledger: Mutex<Ledger>,
-    pub monitor: Arc<Monitor>,
-    /// They outlive the attempt. A doubt commits with the rows that raised it, and a sink that
-    /// mirrors may refuse just those.
-    pub unsaved_doubts: Arc<Mutex<HashMap<TableName, Stale>>>,
-}
-
-impl Shared {
-    pub fn target(&self, topic: String, shape: Arc<Shape>) -> Target {
-        let ledger = lock(&self.ledger);
-        let table = shape.table.as_ref();
-        let entry = table.and_then(|table| Some(ledger.table(&table.name)?.1));
-        let copy = entry.and_then(|entry| entry.copy.as_ref());
-        // Once the copy has begun, its first rows are in the target, and losing that is a loss again.
-        let replacing = copy.is_some_and(|copy| copy.replace && copy.layout.is_none());
-        let accept_schema = copy.is_some_and(|copy| copy.accept_schema);
-        let lacks_parts = |(id, _): (TableId, _)| {
-            let layout = copy.and_then(|copy| copy.layout.as_ref());
-            layout.is_none_or(|layout| ledger.copied(id).len() < layout.parts)
-        };
-        let incomplete = copy.is_some_and(|copy| copy.incomplete)
-            && table
-                .and_then(|table| ledger.table(&table.name))
-                .is_some_and(lacks_parts);
-        let stage = match copy {
-            Some(copy) if copy.fresh && copy.repair.is_none() => Stage::Awaiting,
-            Some(_) => Stage::Refreshing,
-            None if entry.is_some() && self.has_all_rows() => Stage::Following,
-            None => Stage::Streaming,
-        };
-        Target {
-            topic,
-            shape,
-            replacing,
-            accept_schema,
-            stage,
-            incomplete,
-            first: None,
-        }
-    }
-
-    fn has_all_rows(&self) -> bool {
-        self.spec.config.snapshot_mode != SnapshotMode::NoData && self.spec.recopies()
-    }
-
-    pub fn windows(&self) -> HashMap<TableName, Window> {
-        // Where a crash repeats changes, the row that a sink has may be a later one.
-        // A transform that routes may go by any value, so it needs them all.
-        let completes_rows = self.capabilities.tables
-            && self.capabilities.transactional
-            && (self.transforms.iter()).all(|it| it.purpose() == Purpose::Other);
-        lock(&self.ledger).windows(|copying| match completes_rows {
-            false => Absent::Never,
-            true if copying || !self.has_all_rows() => Absent::LastResort,
-            true => Absent::Welcome,
-        })
-    }
-}
 
 struct Route {
     topic: String,

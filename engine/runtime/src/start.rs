@@ -1,15 +1,13 @@
 //! One attempt to run a pipeline: check, take the sink over, compare what it stored with what we
 //! were given, open the source, and hand over to the coordinator.
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::HashMap;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
-use rowtide_model::settings::Settings;
 use rowtide_model::sink::{Owner, Request};
 use rowtide_model::source::{Demand, Forfeit, HANDOVER, Identity, Stale};
-use rowtide_model::transform::{Purpose, Transform};
 use rowtide_model::{
     Checkpoint, Entries, Error, Finding, Position, Result, Severity, TableName, lock,
 };
@@ -20,18 +18,15 @@ use crate::chain;
 use crate::coordinator::{Coordinator, NewTables};
 use crate::custody::Custody;
 use crate::cutover::Retirement;
-use crate::echo::NoEcho;
 use crate::errors::BadRecords;
 use crate::guard::Brake;
-use crate::keyed_log::Tombstones;
-use crate::ledger::{Charter, CopyOrder, Ledger, Repair};
+use crate::ledger::{Charter, CopyOrder, Repair};
 use crate::monitor::Monitor;
 use crate::outbox::StreamLane;
 use crate::remote::Remote;
-use crate::router::Shared;
-use crate::spec::{OnChange, SnapshotMode, Spec, is_remembered};
+use crate::shared::Shared;
+use crate::spec::{OnChange, SnapshotMode, Spec};
 use crate::task::Task;
-use crate::transactions::Transactions;
 use crate::watcher::{self, Notice, Requests};
 
 /// One start of a pipeline, across its retries and pauses.
@@ -44,7 +39,7 @@ pub(crate) struct Instance {
     started: AtomicBool,
     /// When the present attempt had its good start.
     pub running_since: Mutex<Option<Instant>>,
-    unsaved_doubts: Arc<Mutex<HashMap<TableName, Stale>>>,
+    pub unsaved_doubts: Arc<Mutex<HashMap<TableName, Stale>>>,
 }
 
 impl Instance {
@@ -139,62 +134,9 @@ impl Instance {
             custody = (!saves_itself).then_some(taken);
         }
 
-        let (mut capabilities, config) = (spec.sink.capabilities(), &spec.config);
-        capabilities.fires_events |= spec.publishes();
-        let has_own_keys = (spec.transforms.iter()).any(|it| it.purpose() == Purpose::Keys);
-        let tombstones = (capabilities.keyed_log && !has_own_keys)
-            .then(|| Arc::new(Tombstones) as Arc<dyn Transform>);
-        let same_system = !spec.source.has_tables() && spec.sink.identify().await? == identity.id;
-        let no_echo = same_system.then(|| Arc::new(NoEcho(spec.source.clone())) as _);
-        let mut aside_topics =
-            Vec::from_iter(spec.source.message_topic().map(|it| ("message.topic", it)));
-        let mut transactions = None;
-        if let Some(id_of) = (spec.source.transaction_id()).filter(|_| config.marks_transactions) {
-            let topic = (config.transaction_topic.clone())
-                .unwrap_or_else(|| format!("{}.transaction", identity.label));
-            transactions = Some(Transactions::new(
-                &topic,
-                id_of,
-                &spec.transforms,
-                &checkpoint,
-            )?);
-            aside_topics.push(("transaction.topic", topic));
-        }
-        // One that chooses the keys also decides how many events a change makes.
-        let keyed_at = (spec.transforms.iter()).rposition(|it| it.purpose() == Purpose::Keys);
-        let numbered_at = keyed_at.filter(|_| transactions.is_some());
-        let (keying, others) = spec.transforms.split_at(numbered_at.map_or(0, |it| it + 1));
-        let transforms = tombstones
-            .into_iter()
-            .chain(numbered_at.and(bad_records.clone()))
-            .chain(keying.iter().cloned())
-            .chain(transactions.clone().map(|it| Arc::new(it) as _))
-            .chain(bad_records)
-            .chain(others.iter().cloned())
-            .chain(no_echo)
-            .collect();
         let stored = Charter::load(&checkpoint)?;
-        let mut ledger = Ledger::load(&checkpoint)?;
-        ledger.mirrored = capabilities.mirrors;
-        ledger.merges = config.existing_rows == rowtide_model::sink::ExistingRows::Merge;
-        ledger.spares_outboxes = spec.publishes() && !spec.recopies();
-        if transactions.is_none() {
-            ledger.note(Transactions::abandon(&checkpoint));
-        }
-        let first_start = !ledger.has_started();
-        let shared = Shared {
-            spec: spec.clone(),
-            lease,
-            capabilities,
-            transforms,
-            transactions,
-            aside_topics,
-            rereads: spec.config.streams() && spec.source.transaction_id().is_some(),
-            custody,
-            ledger: Mutex::new(ledger),
-            monitor: self.monitor.clone(),
-            unsaved_doubts: self.unsaved_doubts.clone(),
-        };
+        let shared = Shared::new(self, &identity, lease, custody, &checkpoint, bad_records).await?;
+        let first_start = !lock(&shared.ledger).has_started();
 
         let unclaimed = stored.is_none();
         if unclaimed {
@@ -365,9 +307,7 @@ impl Instance {
             stop,
         );
         // Without a first copy, only tables made after the first start are copied: all their rows are news.
-        let same_tables = resuming
-            && stored
-                .is_some_and(|stored| stored.settings.get(TABLES) == charter.settings.get(TABLES));
+        let same_tables = resuming && stored.is_some_and(|it| it.has_same_tables(&charter));
         let wants_rows = spec.config.snapshot_mode != SnapshotMode::NoData && !is_handed_over;
         let copies = wants_rows || same_tables;
         coordinator.file_waiting(if copies {
@@ -420,36 +360,11 @@ impl Instance {
             ))
             .help("choose another --name, or run `rowtide drop` to start this one over"));
         }
-        let differences = differences(&stored.settings, &given.settings);
+        let differences = stored.differences(given);
         if !differences.is_empty() && self.spec.on_change == OnChange::Stop {
             return Err(Error::stop(format!("settings that shape the output have changed since the last run\n{}", differences.join("\n")))
                 .help("add --recopy to write every row again under them, or --from-now to apply them to later changes only; a second pipeline needs a --name"));
         }
         Ok(!differences.is_empty())
     }
-}
-
-/// Tables may come and go between runs: each is copied or left by itself.
-const TABLES: &str = "tables";
-/// Stored for `status` and `recopy`. It does not change what a row looks like.
-const SNAPSHOT_MODE: &str = "snapshot.mode";
-
-fn differences(stored: &Settings, given: &Settings) -> Vec<String> {
-    let counts = |(key, text): &(&String, &String)| {
-        *key != TABLES && *key != SNAPSHOT_MODE && !is_remembered(key, text)
-    };
-    let keys = BTreeSet::from_iter(stored.iter().chain(given).filter(counts).map(|it| it.0));
-    let show = |text: Option<&String>| text.map_or("unset".to_owned(), |text| format!("`{text}`"));
-    let changed = keys
-        .into_iter()
-        .filter(|key| stored.get(*key) != given.get(*key));
-    changed
-        .map(|key| {
-            format!(
-                "  {key}: was {}, is {}",
-                show(stored.get(key)),
-                show(given.get(key))
-            )
-        })
-        .collect()
 }

@@ -10,7 +10,7 @@ use rowtide_model::{Error, Result, TableName, lock};
 
 use tokio::sync::mpsc;
 
-use crate::router::Shared;
+use crate::shared::Shared;
 
 /// The log's margins cost some sources more than a look at their tables.
 pub(crate) const LOOKS_PER_MEASUREMENT: u32 = 5;

@@ -58,11 +58,7 @@ impl Visitor for Drafts {
         }
         lock(&self.spill).push(Note {
             table: pair.number,
-            seen: if side == Side::Source {
-                Seen::InSource
-            } else {
-                Seen::InSink
-            },
+            seen: side.into(),
             key: row.key,
             hash: row.hash,
             load: &load,

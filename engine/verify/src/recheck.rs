@@ -17,7 +17,7 @@ use rustc_hash::FxHashMap;
 use crate::pair::{Pair, Row, fields};
 use crate::report::{Sample, TableReport};
 use crate::scan::{Job, Side, Visit, Visitor};
-use crate::spill::{Note, Seen, Spill, notes};
+use crate::spill::{Note, Spill, notes};
 use crate::sums::Marks;
 use crate::verdict::{Case, Verdict, wrong_in_every_version};
 use crate::{Comparison, altered, being_copied, witness};
@@ -56,11 +56,7 @@ impl Visitor for Notes {
         load.truncate(longest);
         lock(&self.spill).push(Note {
             table: pair.number,
-            seen: if side == Side::Source {
-                Seen::InSource
-            } else {
-                Seen::InSink
-            },
+            seen: side.into(),
             key: row.key,
             hash: row.hash,
             load: &load,

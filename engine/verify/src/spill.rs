@@ -6,6 +6,8 @@ use std::os::unix::fs::FileExt;
 
 use rowtide_model::{Error, Result};
 
+use crate::scan::Side;
+
 const NOTES_PER_PILE: u64 = 100_000;
 const MOST_PILES: u64 = 2048;
 /// For all piles together.
@@ -19,6 +21,15 @@ pub enum Seen {
     /// The source's log has this version of the row, or says that it has gone.
     Written,
     Removed,
+}
+
+impl From<Side> for Seen {
+    fn from(side: Side) -> Self {
+        match side {
+            Side::Source => Self::InSource,
+            Side::Sink => Self::InSink,
+        }
+    }
 }
 
 const ALL_SEEN: [Seen; 4] = [Seen::InSource, Seen::InSink, Seen::Written, Seen::Removed];

@@ -90,18 +90,12 @@ impl Rows for Witness<'_> {
                 let Some(row) = row else { continue };
                 let row = digester.expected(row, &self.arena)?;
                 if self.marks.contains(row.key) {
-                    let (table, key, hash, load) = (
-                        pair.number,
-                        row.key,
-                        row.hash,
-                        &*Vec::from_iter(row.cells().flatten()),
-                    );
                     lock(self.spill).push(Note {
-                        table,
+                        table: pair.number,
                         seen,
-                        key,
-                        hash,
-                        load,
+                        key: row.key,
+                        hash: row.hash,
+                        load: &Vec::from_iter(row.cells().flatten()),
                     })?;
                 }
             }

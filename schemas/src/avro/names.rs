@@ -17,6 +17,13 @@ pub fn scrub(name: &str) -> String {
     scrubbed
 }
 
+pub fn valid(name: &str) -> Result<(), String> {
+    match scrub(name) == name {
+        true => Ok(()),
+        false => Err(format!("`{name}` is not a valid name")),
+    }
+}
+
 /// The name that [`scrub`] turns into `scrubbed`, if there is one besides `scrubbed` itself.
 pub fn unscrub(scrubbed: &str) -> Option<String> {
     let (mut units, mut rest) = (Vec::new(), scrubbed);

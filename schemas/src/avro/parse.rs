@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde_json::Value as Json;
 
-use super::names;
+use super::names::valid;
 use super::tree::{Body, Definition, Member, Node, Primitive, Props, Tree, split_name};
 
 /// The error says what is wrong with the schema.
@@ -164,12 +164,6 @@ fn qualify(name: &str, namespace: &str) -> String {
     } else {
         format!("{namespace}.{name}")
     }
-}
-
-fn valid(name: &str) -> Parsed<()> {
-    (names::scrub(name) == name)
-        .then_some(())
-        .ok_or_else(|| format!("`{name}` is not a valid name"))
 }
 
 fn distinct<'a>(mut names: impl Iterator<Item = &'a str>, what: &str) -> Parsed<()> {

@@ -1,6 +1,7 @@
 //! Makes a value fit the schema that [`Lowering`](super::Lowering) gave. A struct is copied only if
 //! one of its members changes, and then into the arena.
 
+use rowtide_model::calendar::MICROS_PER_DAY;
 use rowtide_model::decimal::Digits;
 use rowtide_model::{Arena, Context, Error, Literal, Name, Result, Type, Value};
 
@@ -185,7 +186,7 @@ impl Count {
             Self::Millis | Self::Micros => ENDLESS_MOMENTS,
         };
         let micros_each = match self {
-            Self::Days => scalar::MICROS_PER_DAY,
+            Self::Days => MICROS_PER_DAY,
             Self::Millis => 1000,
             Self::Micros => 1,
         };

@@ -1,9 +1,10 @@
 //! The values of headers. They have no schema, so each value decides for itself.
 
+use rowtide_model::calendar::MICROS_PER_DAY;
 use rowtide_model::{Arena, Error, Record, Result, Schema, Type, Value, Width};
 
 use super::{Converted, Converter, number};
-use crate::json::scalar::{self, MICROS_PER_DAY};
+use crate::json::scalar;
 use crate::{ReadFormat, java, json};
 
 pub struct HeaderWriter {

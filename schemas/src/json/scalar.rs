@@ -5,10 +5,10 @@ use std::io::Write as _;
 use base64::Engine as _;
 use base64::engine::general_purpose::STANDARD;
 use num_bigint::BigInt;
+use rowtide_model::calendar::MICROS_PER_DAY;
 use rowtide_model::{Error, Result};
 use serde::Serialize;
 
-pub(crate) const MICROS_PER_DAY: i64 = 86_400_000_000;
 /// 0001-01-01 to 9999-12-31, in days since 1970.
 pub(crate) const DAYS: std::ops::RangeInclusive<i64> = -719_162..=2_932_896;
 

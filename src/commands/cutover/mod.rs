@@ -21,7 +21,7 @@ use tokio_util::sync::CancellationToken;
 use self::report::Report;
 use self::reverse::Reverse;
 use super::run::mention_hold;
-use super::{LOOKS_BEFORE_GIVING_UP, POLL, is_running};
+use super::{LOOKS_BEFORE_GIVING_UP, POLL, is_running, unless_stopped};
 use crate::arguments::Cutover;
 use crate::draft::Draft;
 use crate::plan::Plan;
@@ -115,14 +115,6 @@ async fn one(
             outcome.map(drop)
         }
     }
-}
-
-async fn unless_stopped<T>(
-    stop: &CancellationToken,
-    work: impl Future<Output = Result<T>>,
-) -> Result<T> {
-    let outcome = stop.run_until_cancelled(work).await;
-    outcome.unwrap_or_else(|| Err(Error::stop("interrupted")))
 }
 
 async fn as_last_run(plan: Plan) -> Result<(Plan, Stored)> {
@@ -220,8 +212,7 @@ impl Checks<'_> {
 
     /// Notes what only the source has, and what stands in the way of `--reverse`.
     async fn compare_schemas(&self, audit: &Audit, report: &mut Report) -> Result<Option<Reverse>> {
-        let (plan, stored) = (self.plan, self.remote.stored().await?);
-        let stored = stored.ok_or_else(|| Error::stop("the pipeline was dropped meanwhile"))?;
+        let (plan, stored) = (self.plan, super::stored(&self.remote).await?);
         let old = plan.spec.source.inventory(&plan.spec.config.tables).await?;
         let new = reverse::inventory(plan).await?;
         report.tables = stored.tables.len();

@@ -34,8 +34,7 @@ pub struct Report {
 }
 
 pub fn blocker(error: &Error) -> Finding {
-    let remedy = error.remedy().unwrap_or("run this command again");
-    Finding::blocker(error.message(), remedy)
+    Finding::of_error(error, "run this command again")
 }
 
 fn blocker_unless(is_advice: bool, problem: String, remedy: impl Into<String>) -> Finding {

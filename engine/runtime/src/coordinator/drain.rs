@@ -30,13 +30,10 @@ impl Coordinator {
         let (targets, counters) = (self.targets()?, self.log.counters().await?);
         let mut audit = match self.shared.lease.audit(&targets, &counters).await {
             // The request is stored, so failing on it would stop every later start too.
-            Err(error) if !error.is_transient() && !error.is_taken_over() => {
-                let remedy = error.remedy().unwrap_or("mend that in the target");
-                Audit {
-                    findings: vec![Finding::blocker(error.message(), remedy)],
-                    ..Audit::default()
-                }
-            }
+            Err(error) if !error.is_transient() && !error.is_taken_over() => Audit {
+                findings: vec![Finding::of_error(&error, "mend that in the target")],
+                ..Audit::default()
+            },
             audit => audit?,
         };
         let alerts = self.shared.monitor.status().alerts.into_iter();

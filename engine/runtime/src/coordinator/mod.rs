@@ -25,7 +25,7 @@ pub(crate) use self::orders::NewTables;
 pub use self::repair::{Mended, Mender, Mending};
 use crate::monitor::Phase;
 use crate::outbox::{StreamLane, Until};
-use crate::router::Shared;
+use crate::shared::Shared;
 use crate::spec::Config;
 use crate::watcher::{self, Notice, Requests};
 

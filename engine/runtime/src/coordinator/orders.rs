@@ -10,8 +10,7 @@ use rowtide_model::{Envelope, Error, Result, TableName, lock};
 use super::Coordinator;
 use crate::chain::{self, Chain};
 use crate::ledger::{CopyOrder, Ledger, Repair, Standing, TableId};
-use crate::router::Shared;
-
+use crate::shared::Shared;
 use crate::watcher::Notice;
 
 /// Whether tables that the sink does not follow yet start with a copy.
@@ -67,6 +66,49 @@ pub(super) fn file_routine(
     }
 }
 
+fn file_request(ledger: &mut Ledger, number: u64, request: Request) {
+    match request {
+        Request::Recopy {
+            tables,
+            accept_schema,
+        } => {
+            let tables = tables.map(HashSet::<TableName>::from_iter);
+            let is_asked = |name: &TableName| tables.as_ref().is_none_or(|it| it.contains(name));
+            let order = CopyOrder {
+                accept_schema,
+                ..CopyOrder::default()
+            };
+            ledger.replace_where(is_asked, order);
+            tracing::info!("copying again, as `rowtide recopy` asked");
+        }
+        Request::Repair {
+            tables,
+            rows_per_second,
+        } => {
+            let tables = HashSet::<TableName>::from_iter(tables);
+            let repair = Repair { rows_per_second };
+            ledger.repair_where(|name| tables.contains(name), repair, false);
+        }
+        Request::Refill { table } => {
+            let stale = Stale {
+                reason: "the sink lacks a row or a column".to_owned(),
+                ..Stale::default()
+            };
+            ledger.doubt(&table, stale);
+        }
+        Request::Replace { table, reason } => {
+            let stale = Stale {
+                extra_rows: true,
+                reason,
+                ..Stale::default()
+            };
+            ledger.doubt(&table, stale);
+        }
+        Request::CatchUp => ledger.set_catching_up(true),
+        Request::Drain => ledger.owe_drain(number),
+    }
+}
+
 impl Coordinator {
     /// Files the waiting notices and the stream's doubts. The next commit stores the result, facts
     /// and orders together, so after a crash the source finds again whatever was not stored.
@@ -86,66 +128,8 @@ impl Coordinator {
                     }
                     self.file_news(&mut ledger, name, news, new_tables);
                 }
-                Notice::Request(
-                    number,
-                    Request::Recopy {
-                        tables,
-                        accept_schema,
-                    },
-                ) => {
-                    let tables = tables.map(HashSet::<TableName>::from_iter);
-                    let asked = |name: &TableName| {
-                        tables.as_ref().is_none_or(|tables| tables.contains(name))
-                    };
-                    ledger.replace_where(
-                        asked,
-                        CopyOrder {
-                            accept_schema,
-                            ..CopyOrder::default()
-                        },
-                    );
-                    ledger.request_done(number);
-                    tracing::info!("copying again, as `rowtide recopy` asked");
-                }
-                Notice::Request(number, Request::CatchUp) => {
-                    ledger.set_catching_up(true);
-                    ledger.request_done(number);
-                }
-                Notice::Request(
-                    number,
-                    Request::Repair {
-                        tables,
-                        rows_per_second,
-                    },
-                ) => {
-                    let tables = HashSet::<TableName>::from_iter(tables);
-                    let repair = Repair { rows_per_second };
-                    ledger.repair_where(|name| tables.contains(name), repair, false);
-                    ledger.request_done(number);
-                }
-                Notice::Request(number, Request::Refill { table }) => {
-                    ledger.doubt(
-                        &table,
-                        Stale {
-                            reason: "the sink lacks a row or a column".to_owned(),
-                            ..Stale::default()
-                        },
-                    );
-                    ledger.request_done(number);
-                }
-                Notice::Request(number, Request::Drain) => {
-                    ledger.owe_drain(number);
-                    ledger.request_done(number);
-                }
-                Notice::Request(number, Request::Replace { table, reason }) => {
-                    ledger.doubt(
-                        &table,
-                        Stale {
-                            extra_rows: true,
-                            reason,
-                            ..Stale::default()
-                        },
-                    );
+                Notice::Request(number, request) => {
+                    file_request(&mut ledger, number, request);
                     ledger.request_done(number);
                 }
             }

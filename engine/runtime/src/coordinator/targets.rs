@@ -14,7 +14,7 @@ use super::Coordinator;
 use crate::chain::Chain;
 use crate::ledger::CopyOrder;
 use crate::monitor::Phase;
-use crate::router::Shared;
+use crate::shared::Shared;
 use crate::watcher;
 
 impl Coordinator {

@@ -1,3 +1,5 @@
+use rowtide_model::source::Absent;
+
 use super::charter::{FORMAT, PIPELINE};
 use super::*;
 

@@ -7,7 +7,7 @@ use rowtide_model::{Field, Literal, Schema, Type, Value, Width};
 use serde_json::{Value as Json, json};
 
 use super::anything;
-use crate::avro::names;
+use crate::avro::names::valid;
 use crate::avro::tree::{Body, Definition, Member, Node, Primitive, Props, Tree, split_name};
 use crate::connect::{self, DATE, DECIMAL, PRECISION, TIME, TIMESTAMP};
 
@@ -212,13 +212,6 @@ fn number_json(number: f64) -> Json {
         f64::NEG_INFINITY => json!("-Infinity"),
         _ if number.is_nan() => json!("NaN"),
         _ => json!(number),
-    }
-}
-
-fn valid(name: &str) -> Derived<()> {
-    match names::scrub(name) == name {
-        true => Ok(()),
-        false => Err(format!("`{name}` is not a valid name")),
     }
 }
 
