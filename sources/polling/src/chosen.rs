@@ -37,7 +37,7 @@ pub async fn adopt<S: Session>(
     for (spelling, chosen) in all {
         entries.remove([PREFIX, spelling].concat());
         let mut named = tables.iter();
-        let found = named.find(|(name, _)| is_named(&[spelling.to_owned()], name));
+        let found = named.find(|(name, _)| is_named(spelling, name));
         let Some(((name, table), cursor)) = found.and_then(|it| Some((it, it.1.cursor.as_ref()?)))
         else {
             tracing::warn!("the offset for {spelling} is dropped, since no such table is polled");

@@ -110,7 +110,9 @@ impl<S: Session> Poller<S> {
         let names = HashSet::<_>::from_iter(known().map(|table| &table.name));
         let wanted = |name: &TableName| names.contains(name);
         let now = Inspection::among(session, &self.config, self.mode, &self.demand, wanted).await?;
-        match known().find(|known| now.usable.iter().all(|it| it.described.table != **known)) {
+        let now = now.usable.iter().map(|it| &it.described.table);
+        let now = HashMap::<_, _>::from_iter(now.map(|table| (&table.name, table)));
+        match known().find(|known| now.get(&known.name) != Some(known)) {
             Some(table) => Err(Error::look_again(format!("{} was altered", table.name))),
             None => Ok(()),
         }

@@ -1,5 +1,7 @@
 //! Which tables, and which of their columns, the settings pick.
 
+use std::collections::HashSet;
+
 use regex::Regex;
 use rowtide_model::settings::Setting;
 use rowtide_model::{TableFilter, TableName};
@@ -17,12 +19,16 @@ fn spellings(name: &TableName) -> impl Iterator<Item = String> {
     short.into_iter().chain(full)
 }
 
-pub fn is_named(list: &[String], name: &TableName) -> bool {
-    let is_it = |item: &String| {
-        let unquoted = item.replace(['"', '`'], "");
-        spellings(name).any(|spelling| spelling == *item || spelling == unquoted)
-    };
-    list.iter().any(is_it)
+const QUOTES: [char; 2] = ['"', '`'];
+
+/// Whether an item of a list is one of a table's spellings, with or without quotes.
+fn is_among(item: &str, spellings: &[String]) -> bool {
+    let unquoted = || item.chars().filter(|it| !QUOTES.contains(it));
+    (spellings.iter()).any(|spelling| spelling == item || spelling.chars().eq(unquoted()))
+}
+
+pub fn is_named(item: &str, name: &TableName) -> bool {
+    is_among(item, &Vec::from_iter(spellings(name)))
 }
 
 /// A regular expression for the whole of a table's name.
@@ -107,12 +113,13 @@ impl Config {
     pub(crate) fn captures(&self, filter: &TableFilter, relation: &Relation) -> bool {
         let name = &relation.name;
         let is_like = |like: &Option<Like>, text: &str| like.iter().all(|it| it.0.is_match(text));
-        let is_listed = is_named(&self.whitelist, name);
-        let is_it = |item: &String| is_named(std::slice::from_ref(item), name);
+        let spellings = Vec::from_iter(spellings(name));
+        let is_it = |item: &String| is_among(item, &spellings);
+        let is_listed = self.whitelist.iter().any(is_it);
         *name.table != *STATE_TABLE
             && filter.matches(name)
             && (is_listed || self.whitelist.is_empty())
-            && !is_named(&self.blacklist, name)
+            && !self.blacklist.iter().any(is_it)
             && (self.include.is_empty() || self.include.iter().any(|it| it.matches(name)))
             && !self.exclude.iter().any(|it| it.matches(name))
             && is_like(&self.catalogs, &name.db)
@@ -123,9 +130,14 @@ impl Config {
 
     /// The items of `table.whitelist` that are none of `names`.
     pub(crate) fn unmatched<'a>(&'a self, names: &[TableName]) -> Vec<&'a str> {
-        let is_idle = |item: &&[String]| !names.iter().any(|name| is_named(item, name));
-        let idle = self.whitelist.chunks(1).filter(is_idle);
-        idle.map(|item| item[0].as_str()).collect()
+        let all = HashSet::<_>::from_iter(names.iter().flat_map(spellings));
+        let is_idle =
+            |item: &&str| !all.contains(*item) && !all.contains(&item.replace(QUOTES, ""));
+        self.whitelist
+            .iter()
+            .map(String::as_str)
+            .filter(is_idle)
+            .collect()
     }
 
     pub(crate) fn timestamps_of(&self, name: &TableName) -> &[String] {
@@ -186,6 +198,12 @@ mod tests {
             let captured = Vec::from_iter(all.iter().filter(is_captured).map(|it| it.0));
             assert_eq!(captured.join(" "), expected, "{key}={value}");
         }
+    }
+
+    #[test]
+    fn only_an_item_that_spells_no_table_is_unmatched() {
+        let config = config(&[("table.whitelist", "a,`public`.`a`,shop.public.a,audit.a")]);
+        assert_eq!(config.unmatched(&[name("public.a")]), ["audit.a"]);
     }
 
     #[test]

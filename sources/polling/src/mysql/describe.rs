@@ -65,15 +65,19 @@ impl Mysql {
         };
         let sql = "SELECT table_name, column_name FROM information_schema.statistics
             WHERE table_schema = DATABASE() AND seq_in_index = 1";
-        let indexes: Vec<[String; 2]> = connection.texts(sql).await?;
+        let mut indexed = HashMap::<String, Vec<Name>>::new();
+        for [table, column] in connection.texts(sql).await? {
+            let columns = indexed.entry(table.to_ascii_lowercase()).or_default();
+            columns.push(column.into());
+        }
         let stamps = self.stamps().await?;
 
         let mut found = Vec::new();
         for (table, definition) in definitions {
             let described = definition.map(|definition| {
                 let mut described = self.described(&table, self.qualified(&table), definition, today.as_ref());
-                let indexes = indexes.iter().filter(|[of, _]| of.eq_ignore_ascii_case(&table));
-                described.indexed = Some(indexes.map(|[_, column]| column.as_str().into()).collect());
+                let indexed = indexed.get(&table.to_ascii_lowercase());
+                described.indexed = Some(indexed.cloned().unwrap_or_default());
                 described.stamp = stamps.get(&file_name(&table)).cloned().unwrap_or_default();
                 let definition = &described.reading.definition;
                 let numbered = definition.auto_increment.iter().flat_map(|it| definition.position(it));

@@ -1,5 +1,6 @@
 //! Reads what tables, views and queries are made of, from SQLite's pragmas.
 
+use std::collections::HashMap;
 use std::sync::Arc;
 
 use rowtide_model::design::{ColumnDesign, Design, Fitting, FittingKind, Literal, Preset};
@@ -58,13 +59,15 @@ impl Sqlite {
         relations: &[Relation],
         designs: bool,
     ) -> Result<Descriptions<Vec<Meaning>>> {
-        let mut found = Vec::new();
+        let (entries, mut found) = (self.entries().map_err(fault)?, Vec::new());
         for Relation { name, kind } in relations {
             let described = self.columns("main", &name.table).and_then(|columns| {
                 let from = format!("main.{}", Self::quote(&name.table));
                 let mut described = self.described(name.clone(), from, &columns);
                 if *kind == Kind::Table && !columns.is_empty() {
                     self.furnish(&mut described, &columns, designs)?;
+                    let entry = entries.get(&*name.table).unwrap_or(&0);
+                    described.stamp = format!("{}/{entry}", self.file.1);
                 }
                 Ok(described)
             });
@@ -77,6 +80,13 @@ impl Sqlite {
             }
         }
         Ok(found)
+    }
+
+    /// The row of each table in `sqlite_schema`, which has no index by name.
+    fn entries(&self) -> rusqlite::Result<HashMap<String, i64>> {
+        let sql = "SELECT name, rowid FROM sqlite_schema WHERE type = 'table'";
+        let entry = |row: &rusqlite::Row<'_>| Ok((row.get(0)?, row.get(1)?));
+        self.db.prepare(sql)?.query_map([], entry)?.collect()
     }
 
     /// A temporary view is kept apart from the file.
@@ -195,11 +205,6 @@ impl Sqlite {
             described.numberings.push(self.numbering(described, place)?);
         }
         described.indexed = Some(indexed);
-        let entry = "SELECT rowid FROM sqlite_schema WHERE type = 'table' AND name = ?";
-        let entry: i64 = self
-            .db
-            .query_row(entry, [&*described.table.name.table], |row| row.get(0))?;
-        described.stamp = format!("{}/{entry}", self.file.1);
         described.table.design = designs.then(|| Arc::new(design(described, columns, &indexes)));
         Ok(())
     }
