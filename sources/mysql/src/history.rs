@@ -6,7 +6,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-use rowtide_client_mysql::definition::Definition;
+use rowtide_client_mysql::definition::{Definition, ForeignKey};
 use rowtide_model::{Checkpoint, Entries, Name, Position, Result, now_ms};
 use rowtide_mysql_ddl::{Catalog, Statement, Tracked};
 use serde::{Deserialize, Serialize};
@@ -114,6 +114,16 @@ impl History {
         names.filter_map(table).collect()
     }
 
+    /// False if no foreign key can act on a change to `name`, at any position.
+    pub fn may_be_parent(&self, name: &Name) -> bool {
+        let formers = self.before.values().flatten().flat_map(|it| &it.table);
+        let acts = |key: &ForeignKey| key.cascades() && key.parent == *name;
+        let mut tables = self.catalog.tables.values().chain(formers);
+        tables.any(|table| {
+            (table.definition.as_ref()).is_none_or(|it| it.foreign_keys.iter().any(acts))
+        })
+    }
+
     /// Returns the names that it has changed; none if it was applied before.
     pub fn apply(&mut self, statement: &Statement, position: Position) -> Vec<Name> {
         if position <= self.applied {
@@ -196,4 +206,32 @@ fn opens_what_format_1_stored() {
     assert_opens::<StoredCatalog>("1/mysql-checkpoint", "/source.catalog");
     assert_opens::<StoredTable>("1/mysql-checkpoint", "/source.table.orders");
     assert_opens::<crate::news::Facts>("1/mysql-checkpoint", "/table.1/facts");
+}
+
+#[test]
+fn a_table_may_be_a_parent_while_a_past_or_unknown_table_may_refer_to_it() {
+    use rowtide_model::design::Reaction;
+
+    let [child, parent] = ["child", "parent"].map(Name::from);
+    let key = ForeignKey {
+        name: "key".into(),
+        columns: Vec::new(),
+        parent_database: None,
+        parent: parent.clone(),
+        parent_columns: Vec::new(),
+        on_delete: Reaction::Cascade,
+        on_update: Reaction::NoAction,
+    };
+    let referring = Definition {
+        foreign_keys: vec![key],
+        ..Definition::default()
+    };
+    let mut history = History::load(&Checkpoint::default(), "shop".into()).unwrap();
+    history.adopt(&child, referring, Position::at(1));
+    history.adopt(&child, Definition::default(), Position::at(2));
+    assert!(history.may_be_parent(&parent) && !history.may_be_parent(&child));
+    history.prune(Position::at(2));
+    assert!(!history.may_be_parent(&parent));
+    history.forget(&child, Position::at(3));
+    assert!(history.may_be_parent(&parent));
 }

@@ -77,12 +77,10 @@ impl Facts {
             ));
         }
         let of_column = |column: &Column| {
-            let was_anothers = self
-                .names()
-                .any(|(name, id)| name == column.name && id != column.id);
+            let is_anothers = |(name, id): (Name, u32)| name == column.name && id != column.id;
             let (in_design, what) = match self.columns.get(&column.id) {
                 Some(name) if *name == column.name => return None,
-                _ if was_anothers => (false, "has a name that another has had"),
+                _ if self.names().any(is_anothers) => (false, "has a name that another has had"),
                 Some(name) => (definition.position(name).is_none(), "was renamed"),
                 None if column.older_rows.is_none() => return None,
                 None => (

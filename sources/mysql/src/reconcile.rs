@@ -33,10 +33,11 @@ async fn differences(
     only: Option<&[Name]>,
     tracked: &BTreeMap<Name, Arc<Tracked>>,
 ) -> Result<Differences> {
-    let asked = tracked
-        .keys()
-        .filter(|name| only.is_none_or(|only| only.contains(name)));
-    let mut found = Differences::from_iter(asked.map(|name| (name.clone(), None)));
+    let asked = match only {
+        Some(only) => Vec::from_iter(only.iter().filter(|name| tracked.contains_key(*name))),
+        None => Vec::from_iter(tracked.keys()),
+    };
+    let mut found = Differences::from_iter(asked.into_iter().map(|name| (name.clone(), None)));
     let described = describe(connection, &feed.database, only).await?.tables;
     found.extend(described.into_iter().map(|(name, it)| (name, Some(it))));
     found.retain(|name, described| {

@@ -31,10 +31,14 @@ impl Keys {
         let mut hasher = FxHasher::default();
         for &column in &self.columns {
             match row[column] {
-                Value::Int(number) | Value::Timestamp(number) | Value::Instant(number) => {
-                    number.hash(&mut hasher)
-                }
-                Value::Text(text) => text.hash(&mut hasher),
+                Value::Int(number)
+                | Value::Time(number)
+                | Value::Timestamp(number)
+                | Value::Instant(number) => number.hash(&mut hasher),
+                Value::Date(days) => days.hash(&mut hasher),
+                Value::Float32(number) => number.to_bits().hash(&mut hasher),
+                Value::Float64(number) => number.to_bits().hash(&mut hasher),
+                Value::Text(text) | Value::Verbatim(text) => text.hash(&mut hasher),
                 Value::Bytes(bytes) | Value::Decimal(bytes, _) => bytes.hash(&mut hasher),
                 _ => {}
             }
@@ -209,4 +213,25 @@ fn are_idle(referred: &Referred, decoder: &Logged, rows: &Rows) -> bool {
         }
     }
     true
+}
+
+#[test]
+fn keys_of_every_type_are_spread() {
+    let mut keys = Keys {
+        columns: vec![0],
+        by_hash: FxHashMap::default(),
+    };
+    let values = [
+        Value::Date(1),
+        Value::Time(2),
+        Value::Float32(3.0),
+        Value::Float64(4.0),
+        Value::Verbatim("0000-00-00"),
+    ];
+    for value in values {
+        assert!(!keys.has(&[value]));
+        keys.add(&[value]);
+        assert!(keys.has(&[value]));
+    }
+    assert_eq!(keys.by_hash.len(), values.len());
 }

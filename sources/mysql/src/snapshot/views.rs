@@ -9,7 +9,7 @@
 //! from views that are opened under `LOCK TABLES`. Tables are locked one at a time where they can
 //! be: holding one while waiting for another may make the server roll back a writer of both.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::time::{Duration, Instant};
 
 use futures_util::future::try_join_all;
@@ -46,7 +46,7 @@ pub(super) async fn connect(feed: &Feed) -> Result<Connection> {
 pub(super) struct Views {
     pub connections: Vec<Connection>,
     /// The others need views of their own.
-    pub tables: Vec<Name>,
+    pub tables: BTreeSet<Name>,
     pub position: Position,
     /// No view shows anything after this.
     pub latest: Position,
@@ -183,7 +183,7 @@ impl<'a> Obstacle<'a> {
     }
 }
 
-fn names(subjects: &[&Subject]) -> Vec<Name> {
+fn names(subjects: &[&Subject]) -> BTreeSet<Name> {
     subjects.iter().map(|it| it.name.table.clone()).collect()
 }
 
