@@ -36,6 +36,16 @@ pub struct Server {
     pub allows_loading: bool,
 }
 
+impl Server {
+    /// The statement that shows the binlog's end and its filters.
+    pub fn show_log_status(self) -> &'static str {
+        match self.is_mariadb || self.version < (8, 2, 0) {
+            true => "SHOW MASTER STATUS",
+            false => "SHOW BINARY LOG STATUS",
+        }
+    }
+}
+
 /// Dropping it closes it, which rolls back its transaction.
 pub struct Connection {
     conn: Conn,

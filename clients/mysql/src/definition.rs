@@ -7,6 +7,7 @@ use rowtide_model::Name;
 use rowtide_model::design::Reaction;
 use serde::{Deserialize, Serialize};
 
+use crate::design::words::same;
 use crate::quote_literal;
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -33,8 +34,7 @@ pub struct Definition {
 impl Definition {
     /// Where the column `name` stands. The server ignores letter case in the names of columns.
     pub fn position(&self, name: &str) -> Option<usize> {
-        let name = name.to_lowercase();
-        (self.columns.iter()).position(|column| column.name.to_lowercase() == name)
+        (self.columns.iter()).position(|column| same(&column.name, name))
     }
 
     /// Where the key's columns stand, in its order.
@@ -50,6 +50,20 @@ pub fn charset_named(name: &str) -> Name {
         "utf8" => "utf8mb3".into(),
         _ => charset.into(),
     }
+}
+
+/// The most bytes that one character takes.
+pub fn charset_width(charset: &str) -> Option<u32> {
+    Some(match charset {
+        "armscii8" | "ascii" | "binary" | "cp1250" | "cp1251" | "cp1256" | "cp1257" | "cp850"
+        | "cp852" | "cp866" | "dec8" | "geostd8" | "greek" | "hebrew" | "hp8" | "keybcs2"
+        | "koi8r" | "koi8u" | "latin1" | "latin2" | "latin5" | "latin7" | "macce" | "macroman"
+        | "swe7" | "tis620" => 1,
+        "big5" | "cp932" | "euckr" | "gb2312" | "gbk" | "sjis" | "ucs2" => 2,
+        "eucjpms" | "ujis" | "utf8mb3" => 3,
+        "gb18030" | "utf16" | "utf16le" | "utf32" | "utf8mb4" => 4,
+        _ => return None,
+    })
 }
 
 /// Whether a character set has every Unicode character.

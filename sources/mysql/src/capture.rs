@@ -3,19 +3,16 @@
 use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex};
 
-use rowtide_client_mysql::Connection;
 use rowtide_client_mysql::definition::{Column, Definition};
 use rowtide_model::design::Design;
 use rowtide_model::source::Demand;
-use rowtide_model::{Envelope, Error, Field, Name, Position, Result, Table, Type, Width};
-use rowtide_mysql_binlog::{self as binlog, Binlog, Options, Start};
-use rowtide_mysql_ddl::{Dialect, Logged, Statement, Tracked};
+use rowtide_model::{Envelope, Field, Name, Position, Table, Type, Width};
+use rowtide_mysql_ddl::Tracked;
 use rowtide_mysql_values::{self as values, Mapping};
 
+use crate::feed::Feed;
 use crate::history::History;
 use crate::news::Told;
-use crate::position::Lineage;
-use crate::server::Server;
 use crate::{foreign_keys, notes};
 
 /// The connector's own members of an event's `source`, named as Debezium names them.
@@ -26,75 +23,6 @@ const DETAILS: [(&str, Type); 5] = [
     ("pos", Type::Int(Width::W64)),
     ("row", Type::Int(Width::W32)),
 ];
-
-/// One server's binlog.
-pub(crate) struct Feed {
-    pub server: Arc<Server>,
-    pub dialect: Dialect,
-    /// As the binlog spells it.
-    pub database: Name,
-    pub lineage: Lineage,
-}
-
-impl Feed {
-    /// A connection to this very server, which its address may no longer lead to.
-    pub async fn connect(&self) -> Result<Connection> {
-        let mut connection = self.server.connect().await?;
-        let found = self.server.in_time(binlog::identity(&mut connection));
-        match found.await? == self.lineage.server {
-            true => Ok(connection),
-            false => Err(Error::transient(
-                "another server has taken the source's place",
-            )),
-        }
-    }
-
-    pub async fn end(&self, connection: &mut Connection) -> Result<Position> {
-        let end = self.server.in_time(binlog::end(connection)).await?;
-        Ok(self.lineage.position(end))
-    }
-
-    pub fn read(&self, start: Start, with_rows: bool) -> Binlog {
-        let options = Options {
-            server: self.lineage.server.clone(),
-            database: if with_rows { &*self.database } else { "" }.into(),
-            folds_names: self.dialect.folds_names,
-            timeout: self.server.config.timeout,
-        };
-        Binlog::read(self.server.address.clone(), start, options)
-    }
-
-    pub async fn parse(&self, logged: &binlog::Statement) -> Result<Statement> {
-        let collation = logged.client_collation;
-        if !values::knows_client_charset(&logged.sql, collation) {
-            let mut connection = self.server.connect().await?;
-            let learning = values::learn_client_charset(&mut connection, collation);
-            self.server.in_time(learning).await?;
-        }
-        let text = Logged {
-            sql: &values::statement_text(&logged.sql, collation),
-            database: &logged.database,
-            sql_mode: logged.sql_mode,
-            explicit_timestamp_defaults: logged.explicit_timestamp_defaults,
-        };
-        let statement = rowtide_mysql_ddl::parse(&text, self.dialect);
-        Ok(if logged.failed {
-            statement.failed()
-        } else {
-            statement
-        })
-    }
-
-    /// Must come before a decoder is made for the table.
-    pub async fn learn_charsets(&self, definition: &Definition) -> Result<()> {
-        if values::knows_charsets(definition) {
-            return Ok(());
-        }
-        let mut connection = self.server.connect().await?;
-        let learning = values::learn_charsets(&mut connection, definition);
-        self.server.in_time(learning).await
-    }
-}
 
 pub(crate) struct Capture {
     pub feed: Feed,

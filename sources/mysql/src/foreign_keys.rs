@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use rowtide_client_mysql::definition::Definition;
 use rowtide_client_mysql::design::native::{Native, NativeColumn};
-use rowtide_client_mysql::design::words::names_in;
+use rowtide_client_mysql::design::words::{names_in, same};
 use rowtide_model::cascade::{Cascade, Collation, Effect, onward};
 use rowtide_model::design::Design;
 use rowtide_model::{Name, TableName, Value};
@@ -44,7 +44,7 @@ pub(crate) fn declared(
             let generation = native(&column.name).and_then(|it| it.extras?.generated);
             let changes = |name: &Name| {
                 let mut changed = key.columns.iter().chain(&key.derived);
-                changed.any(|it| it.to_lowercase() == name.to_lowercase())
+                changed.any(|it| same(it, name))
             };
             if generation.is_none_or(|it| names_in(&it.expression).iter().any(changes)) {
                 key.derived.push(column.name.clone());

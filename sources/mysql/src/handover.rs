@@ -6,16 +6,15 @@
 use rowtide_client_mysql::{Connection, Described, describe};
 use rowtide_model::source::Demand;
 use rowtide_model::{Error, Position, Result};
-use rowtide_mysql_binlog::{self as binlog, Coordinates, File, Gtid, Gtids, Item, Rows, Start};
+use rowtide_mysql_binlog::{
+    self as binlog, Coordinates, FIRST_OFFSET, File, Gtid, Gtids, Item, Rows, Start,
+};
 use serde::{Deserialize, Serialize};
 
-use crate::capture::Feed;
+use crate::feed::Feed;
 use crate::lookout::Lookout;
 use crate::position::Anchor;
 use crate::visibility::settle;
-
-/// Where a file's first event stands.
-const FIRST_OFFSET: u64 = 4;
 
 /// The entry [`HANDOVER`](rowtide_model::source::HANDOVER).
 #[derive(Deserialize)]

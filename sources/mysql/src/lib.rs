@@ -9,6 +9,7 @@ mod capture;
 mod check;
 mod config;
 mod cutover;
+mod feed;
 mod foreign_keys;
 mod handover;
 mod history;

@@ -6,7 +6,7 @@ use rowtide_model::{Error, Name, Position, Result};
 use rowtide_mysql_binlog::{Binlog, Item, Start};
 use rowtide_mysql_ddl::Reach;
 
-use crate::capture::Feed;
+use crate::feed::Feed;
 
 /// Goes through the log in stretches. It connects only once there is something to read.
 pub(crate) struct Cursor {

@@ -12,8 +12,9 @@ use rowtide_client_mysql::{Connection, describe};
 use rowtide_model::{Finding, Name, Position, Result, lock};
 use rowtide_mysql_ddl::{Tracked, agree};
 
-use crate::capture::{Capture, Feed};
+use crate::capture::Capture;
 use crate::check::unreadable;
+use crate::feed::Feed;
 use crate::lookout::Lookout;
 use crate::visibility::{Visibility, settle};
 

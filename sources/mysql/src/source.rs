@@ -17,8 +17,9 @@ use rowtide_mysql_binlog::{self as binlog, File, Gtids};
 use rowtide_mysql_ddl::Dialect;
 use rowtide_mysql_values::Mappings;
 
-use crate::capture::{Capture, Feed, Tables};
+use crate::capture::{Capture, Tables};
 use crate::check::unreadable;
+use crate::feed::Feed;
 use crate::handover::Handover;
 use crate::history::History;
 use crate::log::MysqlLog;
@@ -72,13 +73,9 @@ impl MysqlSource {
             version: connection.server().version,
             folds_names: folding != "0",
         };
-        let database = self.server.address.database();
         Ok(Feed {
             server: self.server.clone(),
-            database: match dialect.folds_names {
-                true => database.to_lowercase().into(),
-                false => database.into(),
-            },
+            database: dialect.fold(self.server.address.database()),
             dialect,
             lineage,
         })

@@ -7,7 +7,7 @@ use rowtide_client_mysql::Connection;
 use rowtide_model::{Error, Position, Result};
 use rowtide_mysql_binlog::Coordinates;
 
-use crate::capture::Feed;
+use crate::feed::Feed;
 
 const LONGEST_WAIT: Duration = Duration::from_secs(1);
 

@@ -3,6 +3,7 @@
 use rowtide_model::Name;
 
 use crate::definition::{DataType, Size};
+use crate::design::words::{inside, split, string};
 
 pub fn parse(shown: &str) -> Option<DataType> {
     let (name, rest) = shown.split_at(shown.find(['(', ' ']).unwrap_or(shown.len()));
@@ -59,28 +60,8 @@ pub fn parse(shown: &str) -> Option<DataType> {
 
 /// Reads `('a','b')`. `None` also for a label that is no text, which MySQL shows as `x'ff'`.
 fn labels(list: &str) -> Option<Vec<Name>> {
-    let mut chars = list.strip_prefix('(')?.chars().peekable();
-    let mut labels = Vec::new();
-    loop {
-        chars.next_if_eq(&'\'')?;
-        let mut label = String::new();
-        loop {
-            label.push(match chars.next()? {
-                '\'' if chars.next_if_eq(&'\'').is_none() => break,
-                '\\' => match chars.next()? {
-                    '0' => '\0',
-                    'n' => '\n',
-                    'r' => '\r',
-                    other => other,
-                },
-                other => other,
-            });
-        }
-        labels.push(label.into());
-        if chars.next()? == ')' {
-            return Some(labels);
-        }
-    }
+    let labels = split(inside(split(list, ' ').first()?)?, ',').into_iter();
+    labels.map(|label| string(label).map(Name::from)).collect()
 }
 
 #[cfg(test)]

@@ -89,7 +89,10 @@ pub fn names_in(sql: &str) -> Vec<Name> {
 
 /// The server ignores letter case in the names of columns, indexes and constraints.
 pub fn same(left: &str, right: &str) -> bool {
-    left == right || left.to_lowercase() == right.to_lowercase()
+    match left.is_ascii() && right.is_ascii() {
+        true => left.eq_ignore_ascii_case(right),
+        false => left.to_lowercase() == right.to_lowercase(),
+    }
 }
 
 /// The part of a constraint's name that stays when its table is renamed. The server renames the

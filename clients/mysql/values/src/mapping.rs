@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::iter::once;
 
 use rowtide_client_mysql::definition::{Column, DataType};
+use rowtide_client_mysql::design::words::same;
 use rowtide_model::settings::Prefixed;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
@@ -85,8 +86,8 @@ impl Mappings {
 
     /// The server ignores letter case in the names of columns, but not of tables.
     fn find(&self, prefix: &str, column: &str) -> Option<Mapping> {
-        self.0.iter().find_map(|(key, mapping)| {
-            (key.strip_prefix(prefix)?.to_lowercase() == column.to_lowercase()).then_some(*mapping)
-        })
+        self.0
+            .iter()
+            .find_map(|(key, mapping)| same(key.strip_prefix(prefix)?, column).then_some(*mapping))
     }
 }

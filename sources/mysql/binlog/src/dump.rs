@@ -18,7 +18,7 @@ use crate::event::{Event, Header, code};
 use crate::{Coordinates, File, Start, damaged, files, gap, identity};
 
 /// After the four bytes that mark a file as a binlog.
-pub(crate) const FIRST_OFFSET: u64 = 4;
+pub const FIRST_OFFSET: u64 = 4;
 
 /// Heartbeats twice a second. A sink may stall for a day before the server gives up on us.
 /// Capability 4 makes MariaDB send its own GTID events.

@@ -23,6 +23,7 @@ use std::time::Duration;
 
 use rowtide_model::{Error, Name};
 
+pub use dump::FIRST_OFFSET;
 pub use gtid::{Gtid, Gtids};
 pub use item::{Coordinates, Item, Kind, Rows, Statement, TableMap, Transaction};
 pub use reader::Binlog;

@@ -33,11 +33,7 @@ pub async fn files(connection: &mut Connection) -> Result<Vec<File>> {
 
 /// Where the next transaction will be written.
 pub async fn end(connection: &mut Connection) -> Result<Coordinates> {
-    let server = connection.server();
-    let sql = match server.is_mariadb || server.version < (8, 2, 0) {
-        true => "SHOW MASTER STATUS",
-        false => "SHOW BINARY LOG STATUS",
-    };
+    let sql = connection.server().show_log_status();
     let status = connection.texts(sql).await?.pop().ok_or_else(|| {
         Error::stop("the server writes no binlog").help("start it with the option log-bin")
     })?;

@@ -1,21 +1,11 @@
 //! What the sizes and the labels of a column owe to its character set.
 
-use rowtide_client_mysql::definition::{Size, has_all_characters};
+use rowtide_client_mysql::definition::{Size, charset_width, has_all_characters};
 
 const SIZES: [Size; 4] = [Size::Tiny, Size::Plain, Size::Medium, Size::Long];
 
-/// The most bytes that one character takes.
 pub fn width(charset: &str) -> Option<u64> {
-    Some(match charset {
-        "armscii8" | "ascii" | "binary" | "cp1250" | "cp1251" | "cp1256" | "cp1257" | "cp850"
-        | "cp852" | "cp866" | "dec8" | "geostd8" | "greek" | "hebrew" | "hp8" | "keybcs2"
-        | "koi8r" | "koi8u" | "latin1" | "latin2" | "latin5" | "latin7" | "macce" | "macroman"
-        | "swe7" | "tis620" => 1,
-        "big5" | "cp932" | "euckr" | "gb2312" | "gbk" | "sjis" | "ucs2" => 2,
-        "eucjpms" | "ujis" | "utf8mb3" => 3,
-        "gb18030" | "utf16" | "utf16le" | "utf32" | "utf8mb4" => 4,
-        _ => return None,
-    })
+    charset_width(charset).map(u64::from)
 }
 
 /// Whether `text` is sure to come back unchanged from a column of this character set.

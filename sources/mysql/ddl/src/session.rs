@@ -12,7 +12,7 @@ pub struct Dialect {
 
 impl Dialect {
     /// The name of a table or a database as the binlog's rows have it.
-    pub(crate) fn fold(self, name: &str) -> Name {
+    pub fn fold(self, name: &str) -> Name {
         match self.folds_names {
             true => name.to_lowercase().into(),
             false => name.into(),

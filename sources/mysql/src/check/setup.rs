@@ -45,11 +45,7 @@ pub(super) fn too_old(server: Server) -> Option<Finding> {
 
 /// The databases that the binlog is limited to, and those that it leaves out.
 pub(super) async fn filters(connection: &mut Connection) -> Result<Vec<[String; 2]>> {
-    let server = connection.server();
-    let sql = match !server.is_mariadb && server.version >= (8, 2, 0) {
-        true => "SHOW BINARY LOG STATUS",
-        false => "SHOW MASTER STATUS",
-    };
+    let sql = connection.server().show_log_status();
     let rows = connection.texts(sql).await?.into_iter();
     Ok(rows.map(|[_, _, only, except]| [only, except]).collect())
 }

@@ -13,6 +13,7 @@ use rustc_hash::{FxHashMap, FxHasher};
 
 use super::views::Obstacle;
 use crate::capture::Capture;
+use crate::feed::Feed;
 use crate::foreign_keys::{ForeignKeys, Referred};
 use crate::lookout::Cursor;
 use crate::stream::Change;
@@ -112,7 +113,7 @@ pub(super) async fn changed_keys<'a>(
                 columns: subject.definition.key_positions(),
                 by_hash: FxHashMap::default(),
             });
-        match add_keys(keys, subject, &rows, feed.dialect.is_mariadb) {
+        match add_keys(feed, keys, subject, &rows) {
             Some(added) if count + added <= MOST_KEYS => count += added,
             Some(_) => return obstacle(subject, "very many of its rows change at a time"),
             None => return obstacle(subject, "the binlog does not hold its whole rows"),
@@ -122,17 +123,10 @@ pub(super) async fn changed_keys<'a>(
 }
 
 /// Says how many; `None` if a row is not whole.
-fn add_keys(keys: &mut Keys, subject: &Subject, rows: &Rows, is_mariadb: bool) -> Option<usize> {
-    let (map, definition) = (&rows.map, &subject.definition);
-    let decoder = Logged::new(
-        definition,
-        &subject.mappings,
-        &map.types,
-        &map.metadata,
-        &map.optional,
-        is_mariadb,
-    )
-    .ok()?;
+fn add_keys(feed: &Feed, keys: &mut Keys, subject: &Subject, rows: &Rows) -> Option<usize> {
+    let decoder = feed
+        .decoder(&subject.definition, &subject.mappings, &rows.map)
+        .ok()?;
     let (arena, mut data, mut count) = (Arena::new(), rows.data(), 0);
     if data.is_empty() {
         return None;
@@ -184,18 +178,8 @@ async fn cascades_into<'a>(
             return Ok(Some(subject));
         };
         capture.feed.learn_charsets(definition).await?;
-        let (mappings, is_mariadb) = (
-            capture.mappings(&map.table, parent, definition),
-            capture.feed.dialect.is_mariadb,
-        );
-        let decoder = Logged::new(
-            definition,
-            &mappings,
-            &map.types,
-            &map.metadata,
-            &map.optional,
-            is_mariadb,
-        );
+        let mappings = capture.mappings(&map.table, parent, definition);
+        let decoder = capture.feed.decoder(definition, &mappings, map);
         let referred = Referred::new(key, Some(definition));
         if !decoder.is_ok_and(|decoder| are_idle(&referred, &decoder, rows)) {
             return Ok(Some(subject));

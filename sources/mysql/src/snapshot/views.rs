@@ -18,7 +18,8 @@ use rowtide_model::{Error, Name, Position, Result};
 use rowtide_mysql_copy::{Subject, prepare_reader};
 
 use super::changed::{Keys, changed_keys};
-use crate::capture::{Capture, Feed};
+use crate::capture::Capture;
+use crate::feed::Feed;
 use crate::visibility::{Visibility, settle, view_position};
 
 /// Writers queue behind a lock that we wait for, so we do not wait for long.

@@ -108,15 +108,7 @@ impl Bound {
         };
         capture.feed.learn_charsets(definition).await?;
         let mappings = capture.mappings(&map.table, table, definition);
-        let is_mariadb = capture.feed.dialect.is_mariadb;
-        match Logged::new(
-            definition,
-            &mappings,
-            &map.types,
-            &map.metadata,
-            &map.optional,
-            is_mariadb,
-        ) {
+        match capture.feed.decoder(definition, &mappings, map) {
             Ok(decoder) => bound.decoder = Some(decoder),
             Err(misfit) => {
                 if is_latest {

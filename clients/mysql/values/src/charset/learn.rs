@@ -7,7 +7,7 @@ use std::collections::BTreeMap;
 use std::ops::RangeInclusive;
 use std::sync::Mutex;
 
-use rowtide_client_mysql::definition::Definition;
+use rowtide_client_mysql::definition::{Definition, charset_width};
 use rowtide_client_mysql::{Connection, quote_ident};
 use rowtide_model::{Context, Error, Result, lock};
 
@@ -77,7 +77,7 @@ impl Table {
     async fn ask(connection: &mut Connection, name: &str) -> Result<Self> {
         const HIGH: RangeInclusive<u8> = 0x81..=0xfe;
         const DIGIT: RangeInclusive<u8> = 0x30..=0x39;
-        let widest = names::widest(name);
+        let widest = charset_width(name).unwrap_or(1);
         let mut patterns = vec![vec![0..=0xff]];
         patterns.extend((widest > 1).then(|| vec![HIGH, 0x40..=0xfe]));
         patterns.extend((widest == 3).then(|| vec![0x8f..=0x8f, HIGH, HIGH]));

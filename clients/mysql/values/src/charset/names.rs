@@ -1,14 +1,4 @@
-//! The character sets of MySQL and MariaDB, and the numbers of their collations.
-
-/// The most bytes that a character takes.
-pub fn widest(charset: &str) -> u32 {
-    match charset {
-        "big5" | "cp932" | "euckr" | "gb2312" | "gbk" | "sjis" | "ucs2" => 2,
-        "eucjpms" | "ujis" | "utf8mb3" => 3,
-        "gb18030" | "utf16" | "utf16le" | "utf32" | "utf8mb4" => 4,
-        _ => 1,
-    }
-}
+//! The character sets of MySQL and MariaDB, by the numbers of their collations.
 
 pub fn of_collation(id: u64) -> Option<&'static str> {
     Some(match id {

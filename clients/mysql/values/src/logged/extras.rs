@@ -2,6 +2,7 @@
 //! sets, names and labels. We need none of it, but it shows up a definition that has gone stale.
 
 use rowtide_client_mysql::definition::{Column, DataType};
+use rowtide_client_mysql::design::words::same;
 use rowtide_model::{Arena, Name};
 
 use super::code::*;
@@ -66,8 +67,7 @@ impl<'a> Extras<'a> {
 
     /// In what `column` differs, if it does.
     pub fn difference(&self, column: &Column) -> Option<&'static str> {
-        let lower = |name: &[u8]| String::from_utf8_lossy(name).to_lowercase();
-        if (self.name).is_some_and(|name| lower(name) != column.name.to_lowercase()) {
+        if (self.name).is_some_and(|name| !same(&String::from_utf8_lossy(name), &column.name)) {
             return Some("name");
         }
         let is_unsigned = match column.ty {

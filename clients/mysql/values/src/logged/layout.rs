@@ -3,12 +3,11 @@
 //! A column gets a layout only if the map has exactly what the server logs for its type. So a
 //! definition that has gone stale is refused here, and not used to misread rows.
 
-use rowtide_client_mysql::definition::{Column, DataType, Size};
+use rowtide_client_mysql::definition::{Column, DataType, Size, charset_width};
 
 use super::code;
 use super::temporal::Format;
 use crate::bytes::{little, take};
-use crate::charset::names::widest;
 use crate::decimal::Packing;
 use crate::fault::{Decoded, Fault};
 
@@ -106,7 +105,8 @@ pub(super) fn layout(column: &Column, stored: Stored) -> Option<(Frame, Encoding
     use {DataType as T, Encoding as E, Frame::*};
     let Stored { code, detail } = stored;
     let is = |expected: u8, expected_detail: u32| code == expected && detail == expected_detail;
-    let bytes = |length: u32| length.saturating_mul(column.charset.as_deref().map_or(1, widest));
+    let width = column.charset.as_deref().and_then(charset_width);
+    let bytes = |length: u32| length.saturating_mul(width.unwrap_or(1));
     let string = Counted(if detail > 255 { 2 } else { 1 });
     let varying = |most: u32, plain, compressed: fn(u32) -> E| match code {
         code::VARCHAR if detail == most => Some((string, plain)),

@@ -343,14 +343,6 @@ fn moved_rows(operation: &str) -> String {
     format!("{operation} may have removed or added rows, which the binlog does not list")
 }
 
-/// For columns and constraints, in whose names the server ignores letter case.
-fn same_name(a: &str, b: &str) -> bool {
-    match a.is_ascii() && b.is_ascii() {
-        true => a.eq_ignore_ascii_case(b),
-        false => a.to_lowercase() == b.to_lowercase(),
-    }
-}
-
 fn note_former_name(former_names: &mut Vec<Name>, old: &Name, new: &Name) {
     if old != new {
         former_names.retain(|name| name != new);

@@ -8,10 +8,11 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use rowtide_client_mysql::definition::{Column, Definition, Versioning, is_transactional};
+use rowtide_client_mysql::design::words::same;
 use rowtide_model::Name;
 
 use super::column::{Charsets, convert, declare};
-use super::{note_former_name, same_name};
+use super::note_former_name;
 use crate::charset::width;
 use crate::session::{Mode, Session};
 use crate::statement::{Charset, Clause, Declared, Generated, Place};
@@ -349,10 +350,10 @@ impl<'a> Redefinition<'a> {
 }
 
 fn find(slots: &[Slot], name: &str) -> Option<usize> {
-    (slots.iter()).position(|slot| same_name(&slot.column.name, name))
+    (slots.iter()).position(|slot| same(&slot.column.name, name))
 }
 
 /// Where the old column `name` stands now.
 fn successor(slots: &[Slot], name: &str) -> Option<usize> {
-    (slots.iter()).position(|slot| slot.was.is_some_and(|was| same_name(&was.name, name)))
+    (slots.iter()).position(|slot| slot.was.is_some_and(|was| same(&was.name, name)))
 }

@@ -6,9 +6,10 @@
 use std::collections::BTreeMap;
 
 use rowtide_client_mysql::definition::{Definition, ForeignKey};
+use rowtide_client_mysql::design::words::same;
 use rowtide_model::Name;
 
-use super::{Edit, same_name};
+use super::Edit;
 use crate::session::Dialect;
 use crate::statement::{Clause, Reference, TableRef};
 
@@ -36,7 +37,7 @@ impl Edit<'_> {
             // Engines without foreign keys let any be dropped.
             let had_it = has(&old.foreign_keys, name);
             (had_it || may_lack || !old.transactional).then_some(())?;
-            keys.retain(|key| !same_name(&key.name, name));
+            keys.retain(|key| !same(&key.name, name));
         }
         // Without `foreign_key_checks`, MariaDB lets a foreign key go with the index that it needs.
         if self.dialect().is_mariadb
@@ -83,7 +84,7 @@ impl Edit<'_> {
             let is_renamed = |name: &Name| {
                 renames
                     .get(&name.to_lowercase())
-                    .is_some_and(|new| !same_name(name, new))
+                    .is_some_and(|new| !same(name, new))
             };
             if reference.parent == *table && reference.parent_columns.iter().any(is_renamed) {
                 return None;
@@ -233,7 +234,7 @@ fn names_after_tables(dialect: Dialect) -> bool {
 }
 
 fn has(keys: &[ForeignKey], name: &str) -> bool {
-    keys.iter().any(|key| same_name(&key.name, name))
+    keys.iter().any(|key| same(&key.name, name))
 }
 
 /// The new names by the old ones in lower case.
@@ -261,12 +262,6 @@ fn rename_all(names: &mut [Name], renames: &BTreeMap<String, &Name>) {
 }
 
 fn spelt_as_in(definition: &Definition, names: &[Name]) -> Option<Vec<Name>> {
-    let spelt = |name: &Name| {
-        let column = definition
-            .columns
-            .iter()
-            .find(|it| same_name(&it.name, name))?;
-        Some(column.name.clone())
-    };
+    let spelt = |name: &Name| Some(definition.columns[definition.position(name)?].name.clone());
     names.iter().map(spelt).collect()
 }
