@@ -2,18 +2,9 @@
 //!
 //! Invariant: the cursors noted before a boundary stand just behind the last line that was sent
 //! before it. The runtime commits only at boundaries, so a crash loses and repeats nothing.
-//!
-//! Offsets in several files have no order, so a position is only a count of boundaries. An end that
-//! is asked for is a position far ahead, to which the count leaps when the files have been read.
 
-use std::sync::OnceLock;
-use std::time::Duration;
-
-use rowtide_model::source::{
-    Control, Flow, Layout, Log, Outbox, Pace, SetAside, Snapshot, Survey, Tolerance,
-};
-use rowtide_model::{Error, ErrorKind, Origin, Position, Result, TableName, async_trait, now_ms};
-use tokio::sync::Mutex;
+use rowtide_model::source::{Outbox, Pace, SetAside, Tolerance};
+use rowtide_model::{Error, Origin, Position, Result, now_ms};
 use tokio::task::block_in_place;
 
 use crate::chunk::{self, Chunk};
@@ -24,89 +15,12 @@ use crate::lines::{Edge, Piece};
 use crate::position::{Cursor, Progress};
 use crate::trail::Trail;
 
-const POLL: Duration = Duration::from_millis(50);
-/// More boundaries than a run has, and few enough for a run every second for eight years.
-const LEAP: u64 = 1 << 36;
-
-pub struct FileLog {
-    /// It keeps its place between calls, and so needs no position to go on from.
-    stream: Mutex<Stream>,
-    opened_at: Position,
-    end: OnceLock<Position>,
-}
-
-impl FileLog {
-    pub fn new(trail: Trail, decoder: Decoder, config: Config, position: Position) -> Self {
-        let stream = Stream {
-            noted: trail.progress(),
-            chunk: Chunk::new(config.encoding.0),
-            ends: None,
-            has_told_of_rest: false,
-            trail,
-            decoder,
-            config,
-            position,
-        };
-        Self {
-            stream: stream.into(),
-            opened_at: position,
-            end: OnceLock::new(),
-        }
-    }
-}
-
-#[async_trait]
-impl Log for FileLog {
-    async fn stream(&self, _: Position, out: &mut dyn Outbox, control: Control) -> Result<()> {
-        let mut stream = self.stream.lock().await;
-        loop {
-            let end = self.end.get().filter(|end| **end > stream.position);
-            let pace = match stream.step(end.copied(), out).await {
-                // What came before it is committed, so that the next run stops at the same line,
-                // and a table that is altered for its sake has had the older ones.
-                Err(error)
-                    if error.kind() == ErrorKind::BadRecord || error.asks_to_look_again() =>
-                {
-                    stream.note(out);
-                    out.commit(stream.position).await?;
-                    return Err(error);
-                }
-                outcome => outcome?,
-            };
-            if out.boundary(stream.position, pace).await? == Flow::Stop {
-                return Ok(());
-            }
-            match pace {
-                Pace::Behind => tokio::task::yield_now().await,
-                _ => drop(tokio::time::timeout(POLL, control.stop.cancelled()).await),
-            }
-        }
-    }
-
-    async fn end(&self) -> Result<Position> {
-        let far_ahead = || Position::at(self.opened_at.log + LEAP);
-        Ok(*self.end.get_or_init(far_ahead))
-    }
-
-    async fn survey(&self) -> Result<Survey> {
-        Ok(Survey::default())
-    }
-
-    async fn snapshot(&self, _: &[(TableName, Option<Layout>)]) -> Result<Snapshot> {
-        Err(Error::stop("a file has no tables to copy"))
-    }
-
-    async fn close(&self) -> Result<()> {
-        Ok(())
-    }
-}
-
-struct Stream {
+pub struct Stream {
     trail: Trail,
     chunk: Chunk,
     decoder: Decoder,
     config: Config,
-    position: Position,
+    pub position: Position,
     noted: Progress,
     /// Once an end is asked for: the size that each generation had then.
     ends: Option<Vec<(u64, u64)>>,
@@ -122,7 +36,20 @@ struct Turn {
 }
 
 impl Stream {
-    async fn step(&mut self, end: Option<Position>, out: &mut dyn Outbox) -> Result<Pace> {
+    pub fn new(trail: Trail, decoder: Decoder, config: Config, position: Position) -> Self {
+        Self {
+            noted: trail.progress(),
+            chunk: Chunk::new(config.encoding.0),
+            ends: None,
+            has_told_of_rest: false,
+            trail,
+            decoder,
+            config,
+            position,
+        }
+    }
+
+    pub async fn step(&mut self, end: Option<Position>, out: &mut dyn Outbox) -> Result<Pace> {
         if let Some(turn) = block_in_place(|| self.read(end.is_some()))? {
             self.send(turn, out).await?;
         }
@@ -138,7 +65,7 @@ impl Stream {
         })
     }
 
-    fn note(&mut self, out: &mut dyn Outbox) {
+    pub fn note(&mut self, out: &mut dyn Outbox) {
         let progress = self.trail.progress();
         if progress != self.noted {
             out.note(progress.entries());

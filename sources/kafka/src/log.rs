@@ -26,7 +26,7 @@ pub struct Shared {
     pub exhausted: AtomicBool,
 }
 
-pub struct TopicLog {
+pub struct KafkaLog {
     shared: Arc<Shared>,
     /// It keeps its place between calls, and so needs no position to go on from.
     stream: tokio::sync::Mutex<Stream>,
@@ -35,7 +35,7 @@ pub struct TopicLog {
     margins: Mutex<Option<(Margins, Instant)>>,
 }
 
-impl TopicLog {
+impl KafkaLog {
     pub fn new(stream: Stream) -> Self {
         Self {
             shared: stream.shared.clone(),
@@ -54,7 +54,7 @@ impl TopicLog {
 }
 
 #[async_trait]
-impl Log for TopicLog {
+impl Log for KafkaLog {
     async fn stream(&self, _: Position, out: &mut dyn Outbox, control: Control) -> Result<()> {
         self.stream.lock().await.run(out, control).await
     }

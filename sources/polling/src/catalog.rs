@@ -12,7 +12,7 @@ use crate::database::Session;
 use crate::facts::Facts;
 use crate::inspection::Inspection;
 use crate::poller::Poller;
-use crate::progress::entry_of;
+use crate::position::entry_of;
 use crate::table::Polled;
 
 /// A look at many tables takes a while, and we spend at most one part in this many on looking.

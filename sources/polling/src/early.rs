@@ -15,7 +15,7 @@ use crate::clock::Clock;
 use crate::cursor::{Cursor, mark_of, order_by};
 use crate::database::Session;
 use crate::poller::Poller;
-use crate::progress::Progress;
+use crate::position::Progress;
 use crate::table::Polled;
 
 /// The latest so many are taken, which keeps the checkpoint small.

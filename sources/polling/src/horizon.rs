@@ -16,7 +16,7 @@ use crate::cursor::{Cursor, Mark, mark_of, order_by};
 use crate::database::{Cell, Session, Term};
 use crate::numbering::{has_restarted, whole};
 use crate::poller::Poller;
-use crate::progress::Progress;
+use crate::position::Progress;
 use crate::table::Polled;
 use crate::time::{HOUR, MINUTE, Moment, SECOND};
 

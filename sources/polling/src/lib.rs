@@ -1,7 +1,7 @@
 //! Captures tables, views and queries by asking for their rows again and again.
 //!
 //! Each table has a `cursor`: columns whose values rise as rows are written. The `horizon` finds
-//! how far no row can still appear, and the `stream` reads up to there. The `copy` takes the rows
+//! how far no row can still appear, and the `stream` reads up to there. A `snapshot` takes the rows
 //! behind the cursor, and the `catalog` watches the tables. All that is written once, over the
 //! trait in `database`.
 
@@ -15,24 +15,25 @@ mod catalog;
 mod chosen;
 mod clock;
 mod config;
-mod copy;
 mod cursor;
 mod database;
 mod early;
 mod facts;
 mod horizon;
 mod inspection;
+mod log;
 #[cfg(feature = "mysql")]
 mod mysql;
 mod numbering;
 mod numeric;
 mod poller;
+mod position;
 #[cfg(feature = "postgres")]
 mod postgres;
-mod progress;
 mod ranges;
 mod selection;
 mod sessions;
+mod snapshot;
 mod source;
 #[cfg(feature = "sqlite")]
 mod sqlite;

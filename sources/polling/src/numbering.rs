@@ -8,7 +8,7 @@ use rowtide_model::{Error, Result};
 use crate::config::Config;
 use crate::cursor::{Cursor, mark_of, order_by};
 use crate::database::{Cell, Session, Term};
-use crate::progress::Progress;
+use crate::position::Progress;
 use crate::table::Polled;
 
 /// Otherwise it notes in `progress` which numbers there are.

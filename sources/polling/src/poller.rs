@@ -17,7 +17,7 @@ use crate::config::{Config, Mode};
 use crate::cursor::{Cursor, Mark};
 use crate::database::{Cell, Session};
 use crate::inspection::Inspection;
-use crate::progress::{Progress, Reached, Stored, entry_of};
+use crate::position::{Progress, Reached, Stored, entry_of};
 use crate::sessions::Sessions;
 use crate::table::Polled;
 use crate::waiting::Waiting;

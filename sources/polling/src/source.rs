@@ -1,15 +1,11 @@
-//! The source as the runtime sees it. It keeps nothing in the database.
+//! The source before a pipeline runs. It keeps nothing in the database.
 
 use std::collections::{HashMap, HashSet};
 use std::sync::{Arc, Mutex};
 
-use rowtide_model::source::{
-    Control, Demand, Hold, Identity, Layout, Log, Opened, Outbox, POLLING, Resume, Snapshot,
-    Source, Survey,
-};
+use rowtide_model::source::{Demand, Hold, Identity, Opened, POLLING, Resume, Source};
 use rowtide_model::{
-    Checkpoint, Entries, Error, ErrorKind, Finding, Position, Result, Severity, TableName,
-    async_trait, lock,
+    Checkpoint, Entries, Error, ErrorKind, Finding, Position, Result, Severity, async_trait, lock,
 };
 use serde::{Deserialize, Serialize};
 use tokio::sync::watch;
@@ -18,11 +14,12 @@ use crate::catalog::Catalog;
 use crate::config::{Config, Initial, Mode};
 use crate::database::Session;
 use crate::inspection::Inspection;
+use crate::log::PollingLog;
 use crate::poller::Poller;
-use crate::progress::{self, entry_of};
+use crate::position::{self, entry_of};
 use crate::sessions::Sessions;
 use crate::time::SECOND;
-use crate::{chosen, copy, stream, waiting};
+use crate::{chosen, snapshot, waiting};
 
 const ORIGIN: &str = "source.polling";
 const FORMAT: u32 = 1;
@@ -92,9 +89,9 @@ impl<S: Session> PollingSource<S> {
             Some(utc) => Some([utc, session.wall_clock([utc; 3]).await?[0]]),
             None => None,
         };
-        let stored = resume.checkpoint.under(progress::PREFIX)?.into_iter();
+        let stored = resume.checkpoint.under(position::PREFIX)?.into_iter();
         let stored =
-            stored.map(|(rest, progress)| (format!("{}{rest}", progress::PREFIX), progress));
+            stored.map(|(rest, progress)| (format!("{}{rest}", position::PREFIX), progress));
         Ok(Poller {
             sessions: self.sessions.clone(),
             config: self.config.clone(),
@@ -217,7 +214,7 @@ impl<S: Session> Source for PollingSource<S> {
         if !demand.copies {
             let mut new = Vec::from_iter(lock(&poller.tables).values().cloned());
             new.retain(|table| !followed.contains(&entry_of(&table.described.table.name)));
-            for (name, start) in copy::starts(&poller, &mut catalog.session, &new).await? {
+            for (name, start) in snapshot::starts(&poller, &mut catalog.session, &new).await? {
                 entries.merge(poller.record(&name, &start));
             }
         }
@@ -225,41 +222,9 @@ impl<S: Session> Source for PollingSource<S> {
         entries.merge(self.config.in_time(adopting).await?);
         let catalog = tokio::sync::Mutex::new(catalog);
         Ok(Opened {
-            log: Arc::new(Polls { poller, catalog }),
+            log: Arc::new(PollingLog { poller, catalog }),
             anew: resume.position.is_none().then(Position::default),
             entries,
         })
-    }
-}
-
-struct Polls<S: Session> {
-    poller: Arc<Poller<S>>,
-    catalog: tokio::sync::Mutex<Catalog<S>>,
-}
-
-#[async_trait]
-impl<S: Session> Log for Polls<S> {
-    async fn stream(&self, from: Position, out: &mut dyn Outbox, control: Control) -> Result<()> {
-        stream::run(&self.poller, from, out, control).await
-    }
-
-    async fn end(&self) -> Result<Position> {
-        // Drawn under the lock, so that a poll with a later position knows of it.
-        self.poller
-            .wanted
-            .send_modify(|end| *end = self.poller.draw());
-        Ok(*self.poller.wanted.borrow())
-    }
-
-    async fn survey(&self) -> Result<Survey> {
-        self.catalog.lock().await.survey(&self.poller).await
-    }
-
-    async fn snapshot(&self, tables: &[(TableName, Option<Layout>)]) -> Result<Snapshot> {
-        copy::snapshot(&self.poller, tables).await
-    }
-
-    async fn close(&self) -> Result<()> {
-        Ok(())
     }
 }

@@ -18,7 +18,7 @@ use crate::database::Session;
 use crate::early::{self, Sieve};
 use crate::horizon::{Horizon, Sight};
 use crate::poller::Poller;
-use crate::progress::Progress;
+use crate::position::Progress;
 use crate::table::{Polled, event};
 
 const BETWEEN_BOUNDARIES: Duration = Duration::from_secs(1);

@@ -17,7 +17,7 @@ use rowtide_model::{
 use crate::database::Session;
 use crate::horizon::{Horizon, highest};
 use crate::poller::Poller;
-use crate::progress::Progress;
+use crate::position::Progress;
 use crate::table::{Polled, event};
 
 struct Subject<S: Session> {
@@ -61,7 +61,7 @@ pub async fn starts<S: Session>(
     horizon.settle().await.map(|()| starts)
 }
 
-pub async fn snapshot<S: Session>(
+pub async fn take<S: Session>(
     poller: &Arc<Poller<S>>,
     asked: &[(TableName, Option<Layout>)],
 ) -> Result<Snapshot> {
