@@ -261,15 +261,15 @@ mod tests {
             headers: &[],
             origin: Origin::default(),
         };
-        let mut json = Vec::new();
+        let mut statement = Vec::new();
         debezium(
             [&key, &event],
             Identity { record, salt: 0 },
             (&Placeholder::default(), &Arena::new()),
             &mut Vec::new(),
-            &mut |write| bson::write_document(&write.into_statement()?, &mut json),
+            &mut |write| write.into_statement().map(|it| statement = it),
         )?;
-        Ok(String::from_utf8(json).unwrap())
+        Ok(String::from_utf8_lossy(&statement).into_owned())
     }
 
     #[test]
