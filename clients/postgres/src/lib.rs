@@ -17,8 +17,8 @@ pub use address::Address;
 pub use connection::{ColumnOrigin, Connection, CopySender, Fields, Mode, Reply};
 pub use lsn::Lsn;
 pub use pipelines::{announce, is_running, topic_of};
-pub use quote::{quote_ident, quote_literal};
-pub use rows::{send_rows, silence};
+pub use quote::{oid_array, quote_ident, quote_literal};
+pub use rows::{in_time, send_rows, silence};
 pub use types::{Decoder, TypeInfo, describe_types};
 
 /// Property tests try the same cases on every run.

@@ -10,6 +10,12 @@ pub fn quote_literal(text: &str) -> String {
     format!("'{}'", text.replace('\'', "''"))
 }
 
+/// An array as its text, without the quotes of a literal.
+pub fn oid_array(oids: impl IntoIterator<Item = u32>) -> String {
+    let oids = Vec::from_iter(oids.into_iter().map(|oid| oid.to_string()));
+    format!("{{{}}}", oids.join(","))
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

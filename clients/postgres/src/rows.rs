@@ -63,7 +63,7 @@ pub async fn send_rows(
 }
 
 /// TCP keepalives cannot see past a proxy, so each wait for the server has a limit too.
-async fn in_time<T>(timeout: Duration, work: impl Future<Output = Result<T>>) -> Result<T> {
+pub async fn in_time<T>(timeout: Duration, work: impl Future<Output = Result<T>>) -> Result<T> {
     let outcome = tokio::time::timeout(timeout, work).await;
     outcome.unwrap_or_else(|_| Err(silence(timeout)))
 }

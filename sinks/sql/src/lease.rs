@@ -14,8 +14,8 @@ use tokio::sync::OwnedMutexGuard;
 
 use crate::apply::{Bound, CauseEncoder, TableWriter, Web};
 use crate::dialect::{Dialect, FIRST_COPY_SEAT, Place};
-use crate::encoder::{NothingToDelete, RowEncoder};
-use crate::schema::{Schema, is_vague};
+use crate::encoder::RowEncoder;
+use crate::schema::{NothingToDelete, Schema, is_vague};
 use crate::state::{OWNER, State, json};
 use crate::store::TableStore;
 use crate::{Config, SqlSink};
@@ -119,10 +119,7 @@ pub async fn take_over(sink: &SqlSink, owner: &Owner) -> Result<(TableLease, Che
         Some(earlier) => vec![state.pass_ownership(earlier, &token, &arena)?],
         None => state.write(&vec![(OWNER.to_owned(), Some(json(&token)))], &arena)?,
     };
-    let counts = session
-        .apply(&steps)
-        .await
-        .map_err(|failure| failure.error)?;
+    let counts = session.apply(&steps).await?;
     if counts.iter().all(|count| *count == 0) {
         return Err(Error::taken_over(pipeline));
     }

@@ -148,8 +148,21 @@ impl State {
         Ok(requests)
     }
 
-    /// Adds a request and returns its number. `None` if another process has just taken that.
+    /// Adds a request and returns its number. No transaction may be open, as a clash could end it.
     pub async fn request(
+        &self,
+        session: &mut dyn Session,
+        request: &impl Serialize,
+    ) -> Result<u64> {
+        loop {
+            if let Some(number) = self.try_request(session, request).await? {
+                return Ok(number);
+            }
+        }
+    }
+
+    /// `None` if another process has just taken the next number.
+    pub async fn try_request(
         &self,
         session: &mut dyn Session,
         request: &impl Serialize,
@@ -164,18 +177,15 @@ impl State {
         let insert = [self.step(Action::Insert, &[], &[0, 1, 2], vec![row])];
         match session.apply(&insert).await {
             Err(failure) if failure.clash => Ok(None),
-            outcome => outcome
-                .map(|_| Some(number))
-                .map_err(|failure| failure.error),
+            Err(failure) => Err(failure.error),
+            Ok(_) => Ok(Some(number)),
         }
     }
 
     /// Says whether there were any rows.
     pub async fn forget(&self, session: &mut dyn Session) -> Result<bool> {
-        let deleted = session
-            .apply(&[Step::Sql(format!("DELETE {}", self.ours()))])
-            .await;
-        Ok(deleted.map_err(|failure| failure.error)?[0] > 0)
+        let delete = [Step::Sql(format!("DELETE {}", self.ours()))];
+        Ok(session.apply(&delete).await?[0] > 0)
     }
 
     /// Matches one row if the owner is `from`, and then makes it `to`.

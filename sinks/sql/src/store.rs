@@ -69,11 +69,8 @@ impl Store for TableStore {
         let (mut session, state) = self.open(pipeline).await?;
         let state =
             state.ok_or_else(|| Error::stop(format!("pipeline `{pipeline}` has not run yet")))?;
-        loop {
-            if let Some(number) = state.request(&mut *session, request).await? {
-                return self.keep(session, number);
-            }
-        }
+        let number = state.request(&mut *session, request).await?;
+        self.keep(session, number)
     }
 
     async fn requests(&self, pipeline: &str, after: u64) -> Result<Vec<(u64, serde_json::Value)>> {

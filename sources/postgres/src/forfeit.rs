@@ -21,11 +21,10 @@ pub(crate) async fn give_up(
     name: &str,
     pipeline: &str,
 ) -> Result<bool> {
-    let Some(hold) = slot::named_hold(connection, name, pipeline).await? else {
+    let Some(slot) = slot::find_for(connection, name, pipeline).await? else {
         return Ok(true);
     };
-    let found = slot::find(connection, name).await?;
-    if hold.running || found.is_some_and(|it| it.reader.is_some()) {
+    if slot.running || slot.reader.is_some() {
         return Ok(false);
     }
     // In this order, since no other slot may be free. Without its mark, the pipeline stops and asks.

@@ -44,6 +44,8 @@ pub(crate) struct Seat {
     /// The first commit whose messages are read and counted, if any are.
     pub messages_from: Option<u64>,
     pub connection: Option<Connection>,
+    /// The server ends a second stream on one connection at once.
+    pub has_streamed: bool,
 }
 
 pub(crate) struct PostgresLog {
@@ -54,8 +56,6 @@ pub(crate) struct PostgresLog {
     seat: Mutex<Option<Seat>>,
     /// `None` at first, since opening has just looked.
     next_look: Mutex<Option<Instant>>,
-    /// Whether the seat's connection has streamed. The server ends a second stream on it at once.
-    spent: std::sync::atomic::AtomicBool,
 }
 
 impl PostgresLog {
@@ -67,7 +67,6 @@ impl PostgresLog {
             tracker,
             seat,
             next_look: Mutex::new(None),
-            spent: false.into(),
         }
     }
 
@@ -83,7 +82,7 @@ impl PostgresLog {
         let seat = seat
             .as_mut()
             .expect("a pipeline that only copies does not stream");
-        let spent = self.spent.swap(true, std::sync::atomic::Ordering::Relaxed);
+        let spent = std::mem::replace(&mut seat.has_streamed, true);
         let earlier = match seat.connection.take() {
             Some(connection) if !spent => return Ok((connection, seat.slot.clone())),
             earlier => earlier,
@@ -158,13 +157,8 @@ impl Log for PostgresLog {
         .await?;
         if self.demand.temporary {
             connection.end_replication().await?;
-            self.seat
-                .lock()
-                .await
-                .iter_mut()
-                .next()
-                .expect("it has streamed")
-                .connection = Some(connection);
+            let mut seat = self.seat.lock().await;
+            seat.as_mut().expect("it has streamed").connection = Some(connection);
         } else {
             // This lets the last acknowledgement arrive, but the server would first finish a long transaction.
             let _ = tokio::time::timeout(Duration::from_millis(250), connection.end_replication())

@@ -1,9 +1,8 @@
 //! How we reach the server, and what our things are called there.
 
-use std::future::Future;
 use std::time::{Duration, Instant};
 
-use rowtide_client_postgres::{Address, Connection, Lsn, Mode};
+use rowtide_client_postgres::{Address, Connection, Lsn, Mode, in_time};
 use rowtide_model::{Error, Result};
 use serde::de::DeserializeOwned;
 
@@ -108,11 +107,8 @@ impl Server {
         }
     }
 
-    /// TCP keepalives cannot see past a proxy, so each wait for the server has a limit too.
     pub async fn in_time<T>(&self, work: impl Future<Output = Result<T>>) -> Result<T> {
-        tokio::time::timeout(self.config.timeout, work)
-            .await
-            .unwrap_or_else(|_| Err(self.silence()))
+        in_time(self.config.timeout, work).await
     }
 
     /// The log has a commit before other sessions see it. `wanted` names what we are about to read.
@@ -152,10 +148,6 @@ impl Server {
             }
             tokio::time::sleep(Duration::from_millis(2)).await;
         }
-    }
-
-    pub fn silence(&self) -> Error {
-        rowtide_client_postgres::silence(self.config.timeout)
     }
 }
 

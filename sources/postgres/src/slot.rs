@@ -42,7 +42,9 @@ pub(crate) fn temporary_name() -> String {
 }
 
 pub(crate) async fn find(connection: &mut Connection, name: &str) -> Result<Option<Slot>> {
-    Ok(select(connection, "slot_name = $1", name).await?.pop())
+    Ok(select(connection, None, "slot_name = $1", name)
+        .await?
+        .pop())
 }
 
 impl From<Slot> for Hold {
@@ -62,27 +64,29 @@ impl From<Slot> for Hold {
 
 pub(crate) async fn holds(connection: &mut Connection) -> Result<Vec<Hold>> {
     let ours = "starts_with(slot_name, $1) AND NOT temporary";
-    let slots = select(connection, ours, PREFIX).await?;
+    let slots = select(connection, None, ours, PREFIX).await?;
     Ok(slots.into_iter().map(Hold::from).collect())
 }
 
-/// A slot that the user has named, whose name does not tell its pipeline.
-pub(crate) async fn named_hold(
+/// As [`find`], for a slot that the user may have named, so that it does not tell its pipeline.
+pub(crate) async fn find_for(
     connection: &mut Connection,
     name: &str,
     pipeline: &str,
-) -> Result<Option<Hold>> {
-    let sql = format!("SELECT {}", is_running(&quote_literal(pipeline)));
-    let running = field(&connection.rows(&sql).await?, 0)? == "t";
-    Ok(find(connection, name).await?.map(|slot| Hold {
-        pipeline: pipeline.to_owned(),
-        running,
-        ..slot.into()
-    }))
+) -> Result<Option<Slot>> {
+    let mut slots = select(connection, Some(pipeline), "slot_name = $1", name).await?;
+    Ok(slots.pop())
 }
 
-async fn select(connection: &mut Connection, condition: &str, param: &str) -> Result<Vec<Slot>> {
-    let running = is_running(&format!("substr(slot_name, {})", PREFIX.len() + 1));
+/// Without a `pipeline`, each slot is that of the one in its name.
+async fn select(
+    connection: &mut Connection,
+    pipeline: Option<&str>,
+    condition: &str,
+    param: &str,
+) -> Result<Vec<Slot>> {
+    let in_name = || format!("substr(slot_name, {})", PREFIX.len() + 1);
+    let running = is_running(&pipeline.map_or_else(in_name, quote_literal));
     // Through JSON, because `invalidation_reason` came with Postgres 17.
     let sql = format!(
         "SELECT slot_name AS name, plugin, confirmed_flush_lsn AS confirmed, active_pid AS reader, {running} AS running,

@@ -11,7 +11,7 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use rowtide_client_postgres::{
-    ColumnOrigin, Connection, Reply, quote_ident, quote_literal, ranges, send_rows,
+    ColumnOrigin, Connection, Reply, oid_array, quote_ident, quote_literal, ranges, send_rows,
 };
 use rowtide_model::read_back::{self, Checksum};
 use rowtide_model::source::{Demand, Layout, Part, PartReader, Plan, Rows, Snapshot, View};
@@ -198,7 +198,7 @@ async fn measure(
             .iter()
             .flatten()
             .flat_map(|known| &known.facts.storage);
-        let oids = catalog::oid_array(storage.map(|storage| storage.oid));
+        let oids = oid_array(storage.map(|storage| storage.oid));
         match unless_locked(
             server
                 .in_time(connection.query::<Size>(SQL, &[&oids]))
@@ -402,8 +402,8 @@ fn part_sql(
         if facts.partitioned { "" } else { "ONLY " },
         catalog::qualified(name)
     );
-    let oids = catalog::oid_array(facts.storage.iter().map(|storage| storage.oid));
-    let files = catalog::oid_array(facts.storage.iter().map(|storage| storage.file));
+    let oids = oid_array(facts.storage.iter().map(|storage| storage.oid));
+    let files = oid_array(facts.storage.iter().map(|storage| storage.file));
     let page = |page: u64| format!("'({},0)'", page.min(u32::MAX.into()));
     let read = read(&format!(
         "{table} WHERE ctid >= {} AND ctid < {}",

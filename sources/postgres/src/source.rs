@@ -96,8 +96,10 @@ impl PostgresSource {
         }
     }
 
-    /// Keeps a connection for the next call, which a failed call does not.
-    async fn done<T>(&self, connection: Connection, outcome: T) -> Result<T> {
+    /// Does `work` in time. Unless that fails, its connection is kept for the next call.
+    async fn ask<T>(&self, work: impl AsyncFnOnce(&mut Connection) -> Result<T>) -> Result<T> {
+        let mut connection = self.connection().await?;
+        let outcome = self.server.in_time(work(&mut connection)).await?;
         *self.spare.lock().await = Some(connection);
         Ok(outcome)
     }
@@ -134,17 +136,15 @@ impl PostgresSource {
 #[async_trait]
 impl Forfeit for PostgresSource {
     async fn give_up(&self, pipeline: &str) -> Result<bool> {
-        let (mut connection, slot) = (self.connection().await?, self.slot(pipeline));
-        let giving_up = forfeit::give_up(&mut connection, &slot, pipeline);
-        let is_done = self.server.in_time(giving_up).await?;
-        self.done(connection, is_done).await
+        let slot = self.slot(pipeline);
+        self.ask(async |connection| forfeit::give_up(connection, &slot, pipeline).await)
+            .await
     }
 
     async fn is_marked(&self, pipeline: &str) -> Result<bool> {
-        let (mut connection, slot) = (self.connection().await?, self.slot(pipeline));
-        let asking = forfeit::is_marked(&mut connection, &slot);
-        let is_marked = self.server.in_time(asking).await?;
-        self.done(connection, is_marked).await
+        let slot = self.slot(pipeline);
+        self.ask(async |connection| forfeit::is_marked(connection, &slot).await)
+            .await
     }
 
     async fn unmark(&self, pipeline: &str) -> Result<()> {
@@ -161,10 +161,9 @@ impl Source for PostgresSource {
     }
 
     async fn identify(&self) -> Result<Identity> {
-        let mut connection = self.connection().await?;
         let sql = "SELECT current_database() AS label, current_database() || ' on system ' || system_identifier AS id FROM pg_control_system()";
-        let identity = self.server.in_time(one(&mut connection, sql, &[])).await?;
-        self.done(connection, identity).await
+        self.ask(async |connection| one(connection, sql, &[]).await)
+            .await
     }
 
     fn transaction_id(&self) -> Option<TransactionId> {
@@ -180,46 +179,37 @@ impl Source for PostgresSource {
     }
 
     async fn check(&self, demand: &Demand) -> Result<Vec<Finding>> {
-        let mut connection = self.connection().await?;
-        let findings = self
-            .server
-            .in_time(check::check(&mut connection, &self.server.config, demand))
-            .await?;
-        self.done(connection, findings).await
+        let config = &self.server.config;
+        self.ask(async |connection| check::check(connection, config, demand).await)
+            .await
     }
 
     async fn writers(&self, tables: &TableFilter) -> Result<Vec<Finding>> {
-        let mut connection = self.connection().await?;
-        let writers = self
-            .server
-            .in_time(cutover::writers(&mut connection, tables))
-            .await?;
-        self.done(connection, writers).await
+        self.ask(async |connection| cutover::writers(connection, tables).await)
+            .await
     }
 
     async fn inventory(&self, tables: &TableFilter) -> Result<Inventory> {
-        let mut connection = self.connection().await?;
-        let inventory = self
-            .server
-            .in_time(cutover::inventory(&mut connection, tables))
-            .await?;
-        self.done(connection, inventory).await
+        self.ask(async |connection| cutover::inventory(connection, tables).await)
+            .await
     }
 
     async fn holds(&self) -> Result<Vec<Hold>> {
-        let mut connection = self.connection().await?;
-        let holds = self.server.in_time(slot::holds(&mut connection)).await?;
-        self.done(connection, holds).await
+        self.ask(async |connection| slot::holds(connection).await)
+            .await
     }
 
     async fn standing(&self, pipeline: &str, _: &Checkpoint) -> Result<Option<Hold>> {
         let Some(name) = &self.server.config.slot else {
             return Ok(None);
         };
-        let mut connection = self.connection().await?;
-        let hold = slot::named_hold(&mut connection, name, pipeline);
-        let hold = self.server.in_time(hold).await?;
-        self.done(connection, hold).await
+        let slot = self
+            .ask(async |connection| slot::find_for(connection, name, pipeline).await)
+            .await?;
+        Ok(slot.map(|slot| Hold {
+            pipeline: pipeline.to_owned(),
+            ..slot.into()
+        }))
     }
 
     async fn release(&self, pipeline: &str) -> Result<Vec<String>> {
@@ -237,7 +227,8 @@ impl Source for PostgresSource {
         }
         forfeit::unmark(&mut connection, &self.slot(pipeline)).await?;
         removed.extend(drop_ours(&mut connection, Some(pipeline)).await?);
-        self.done(connection, removed).await
+        *self.spare.lock().await = Some(connection);
+        Ok(removed)
     }
 
     async fn open(&self, demand: &Demand, resume: Resume<'_>) -> Result<Opened> {
@@ -266,7 +257,7 @@ impl Source for PostgresSource {
 
         let mut replication = server.replication().await?;
         let (name, publication) = (
-            slot::name_of(&server.config, &demand.pipeline),
+            self.slot(&demand.pipeline),
             Publication::new(&server.config, demand),
         );
         let stored: Option<Lineage> = resume.checkpoint.get(LINEAGE)?;
@@ -363,6 +354,7 @@ impl Source for PostgresSource {
                 slot: name,
                 messages_from,
                 connection: Some(replication),
+                has_streamed: false,
             }),
         );
         Ok(Opened {

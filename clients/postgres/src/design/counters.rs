@@ -3,8 +3,8 @@
 use rowtide_model::design::Counter;
 use rowtide_model::{Result, TableName};
 
-use super::{is_about_a_dropped_object, oid_array};
-use crate::Connection;
+use super::is_about_a_dropped_object;
+use crate::{Connection, oid_array};
 
 /// Reading a sequence locks it until the statement ends, and the server has room for few locks.
 const AT_A_TIME: usize = 500;
@@ -44,13 +44,14 @@ pub async fn read_counters(connection: &mut Connection) -> Result<Vec<Counter>> 
     let oids = Vec::from_iter(oids.filter_map(|oid| oid.parse().ok()));
     let mut counters = Vec::new();
     for oids in oids.chunks(AT_A_TIME) {
-        let rows = match read(connection, &oid_array(oids)).await {
+        let oids = oid_array(oids.iter().copied());
+        let rows = match read(connection, &oids).await {
             // It was locked or dropped just now, which a second look sees.
             Err(error)
                 if error.code() == Some(LOCK_NOT_AVAILABLE)
                     || is_about_a_dropped_object(&error) =>
             {
-                read(connection, &oid_array(oids)).await?
+                read(connection, &oids).await?
             }
             rows => rows?,
         };

@@ -81,8 +81,3 @@ async fn read_printed<T: DeserializeOwned>(
 fn is_about_a_dropped_object(error: &Error) -> bool {
     matches!(error.code(), Some("XX000" | "42P01" | "42704"))
 }
-
-fn oid_array(oids: &[u32]) -> String {
-    let oids = Vec::from_iter(oids.iter().map(u32::to_string));
-    format!("{{{}}}", oids.join(","))
-}

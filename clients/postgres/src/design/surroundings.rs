@@ -6,8 +6,8 @@ use rowtide_model::{Name, Result};
 use serde::Deserialize;
 
 use super::native::{Native, Object, Surroundings};
-use super::{NUMBERING, oid_array, read_printed};
-use crate::Connection;
+use super::{NUMBERING, read_printed};
+use crate::{Connection, oid_array};
 
 #[derive(Deserialize)]
 struct Found {
@@ -26,7 +26,7 @@ pub async fn read_surroundings(
     let sql = include_str!("surroundings.sql").replace("{numbering}", NUMBERING);
     let (all, oids) = (
         tables.is_none().to_string(),
-        oid_array(tables.unwrap_or_default()),
+        oid_array(tables.unwrap_or_default().iter().copied()),
     );
     Surroundings(parts_first(
         read_printed(connection, &sql, &[&all, &oids]).await?,

@@ -7,8 +7,8 @@ use rowtide_model::{Error, Name, Result, TableName, Type};
 use serde::Deserialize;
 
 use super::native::*;
-use super::{NUMBERING, oid_array, preset, read_printed};
-use crate::{Connection, TypeInfo, describe_types};
+use super::{NUMBERING, preset, read_printed};
+use crate::{Connection, TypeInfo, describe_types, oid_array};
 
 /// A table, or one of its partitions.
 #[derive(Deserialize)]
@@ -94,7 +94,8 @@ pub async fn read_designs(
         return Ok(HashMap::new());
     }
     let sql = include_str!("tables.sql").replace("{numbering}", NUMBERING);
-    let found: Vec<Found> = read_printed(connection, &sql, &[&oid_array(oids)]).await?;
+    let oids = oid_array(oids.iter().copied());
+    let found: Vec<Found> = read_printed(connection, &sql, &[&oids]).await?;
     let columns = found.iter().flat_map(|table| &table.columns);
     let mut wanted = Vec::from_iter(columns.map(|column| (column.type_oid, column.typmod)));
     wanted.sort_unstable();

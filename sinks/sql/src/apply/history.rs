@@ -3,13 +3,33 @@
 //! A change's old row holds what finds the present version, and the time at which that ends.
 //! Versions that begin and end within one stretch are inserted with their end in place.
 
-use rowtide_model::Arena;
+use rowtide_model::{Arena, Op, Value};
 use rustc_hash::FxHashMap;
 
 use super::Bound;
 use super::frame::{Change, Kind, joined, key_of};
 use super::script::{Batches, Script, Shortfall, batch};
 use crate::dialect::{Action, Batch, Form, Pair, Row};
+
+/// What a history adds to the new row of a change, and to the old one.
+#[inline]
+pub fn history_values(op: Op, committed_ms: i64, order: i64) -> [[Value<'static>; 4]; 2] {
+    let committed = Value::Instant(committed_ms.saturating_mul(1000));
+    let valid_to = if op == Op::Delete {
+        committed
+    } else {
+        Value::Null
+    };
+    [
+        [
+            committed,
+            Value::Text(op.as_str()),
+            Value::Int(order),
+            valid_to,
+        ],
+        [Value::Absent, Value::Absent, Value::Absent, committed],
+    ]
+}
 
 pub fn append<'a>(
     table: &'a Bound,

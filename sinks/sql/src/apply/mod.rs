@@ -27,6 +27,7 @@ use rowtide_model::TableName;
 
 pub use self::cascade::{CauseEncoder, Member, Web};
 pub use self::frame::{Head, Kind};
+pub use self::history::history_values;
 pub use self::writer::{APPETITE, TableWriter};
 use crate::InsertMode;
 use crate::dialect::{Column, Layout, Place};

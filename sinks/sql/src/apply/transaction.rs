@@ -84,7 +84,7 @@ impl Transactions {
         self.session.execute("ROLLBACK").await?;
         for request in requests {
             let (state, session) = (&self.tenure.state, &mut *self.session);
-            while state.request(session, request).await?.is_none() {}
+            state.request(session, request).await?;
         }
         Ok(())
     }
@@ -281,7 +281,7 @@ impl Transactions {
                 && self
                     .tenure
                     .state
-                    .request(&mut *self.session, &request)
+                    .try_request(&mut *self.session, &request)
                     .await?
                     .is_none()
             {

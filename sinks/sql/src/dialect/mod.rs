@@ -199,6 +199,12 @@ pub struct Failure {
     pub clash: bool,
 }
 
+impl From<Failure> for Error {
+    fn from(failure: Failure) -> Self {
+        failure.error
+    }
+}
+
 /// One connection. It is in autocommit unless a step has begun a transaction, and dropping it
 /// rolls that back. Its commits are durable, it stores values strictly, and it switches triggers
 /// and foreign keys off where it may.
@@ -219,8 +225,8 @@ pub trait Session: Send {
     /// Inserts rows that cannot clash, inside a transaction. It need not wait for the outcome, so
     /// nothing but another `pour` may come before `end_pouring`.
     async fn pour(&mut self, batch: Batch<'_>) -> Result<()> {
-        let applied = self.apply(&[Step::Rows(batch)]).await;
-        applied.map(drop).map_err(|failure| failure.error)
+        self.apply(&[Step::Rows(batch)]).await?;
+        Ok(())
     }
 
     async fn end_pouring(&mut self) -> Result<()> {
@@ -299,8 +305,8 @@ pub trait Session: Send {
 
 impl dyn Session + '_ {
     pub async fn execute(&mut self, sql: impl Into<String>) -> Result<()> {
-        let applied = self.apply(&[Step::Sql(sql.into())]).await;
-        applied.map(drop).map_err(|failure| failure.error)
+        self.apply(&[Step::Sql(sql.into())]).await?;
+        Ok(())
     }
 }
 

@@ -1,12 +1,14 @@
 //! Values as Postgres reads them, in text and in binary.
 
+use rowtide_model::Value;
+use rowtide_model::calendar::MICROS_PER_DAY;
+
 use crate::dialect::{Column, Form, Holds, Misfit};
 use crate::fit::{NUL, ODD_DATE, ODD_TIME, is_odd_date, is_odd_time, write_text};
-use rowtide_model::Value;
 
 /// From 1970 to 2000, where Postgres counts from.
 const EPOCH_DAYS: i32 = 10_957;
-const EPOCH_MICROS: i64 = EPOCH_DAYS as i64 * 86_400_000_000;
+const EPOCH_MICROS: i64 = EPOCH_DAYS as i64 * MICROS_PER_DAY;
 const TEXT: (&str, u32) = ("text", 25);
 
 /// The types that we send in binary, with their OIDs.

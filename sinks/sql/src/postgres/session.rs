@@ -7,7 +7,7 @@ use rowtide_model::{Error, Finding, Result, async_trait};
 
 use super::Postgres;
 use super::bulk::{self, Arrays};
-use super::catalog::Catalog;
+use super::catalog::{self, Catalog};
 use crate::dialect::{
     Action, Alteration, Batch, Column, ColumnType, ColumnWish, Dialect, Existing, FIRST_COPY_SEAT,
     Failure, Form, Installed, Numbered, Pair, Place, Session, Step, TablePlan,
@@ -274,15 +274,11 @@ impl Session for PostgresSession {
     }
 
     async fn findings(&mut self) -> Result<Vec<Finding>> {
-        self.catalog
-            .findings(&self.dialect, &mut self.connection)
-            .await
+        catalog::findings(&mut self.connection).await
     }
 
     async fn state_table(&mut self, create: bool) -> Result<Option<Place>> {
-        self.catalog
-            .state_table(&self.dialect, &mut self.connection, create)
-            .await
+        catalog::state_table(&self.dialect, &mut self.connection, create).await
     }
 
     async fn enlist(&mut self, pipeline: &str, seat: usize) -> Result<()> {
@@ -317,14 +313,12 @@ impl Session for PostgresSession {
     }
 
     async fn describe(&mut self, place: &Place) -> Result<Option<Existing>> {
-        self.catalog
-            .describe(&self.dialect, &mut self.connection, place)
-            .await
+        catalog::describe(&self.dialect, &mut self.connection, place).await
     }
 
     async fn furnish(&mut self, surroundings: &str) -> Result<()> {
         self.catalog
-            .furnish(&self.dialect, &mut self.connection, surroundings)
+            .furnish(&mut self.connection, surroundings)
             .await
     }
 
@@ -363,13 +357,11 @@ impl Session for PostgresSession {
     }
 
     async fn advance_tables(&mut self, tables: &[Numbered], _pause: bool) -> Result<()> {
-        let counters = Catalog::sequences_of(&self.dialect, &mut self.connection, tables).await?;
+        let counters = catalog::sequences_of(&self.dialect, &mut self.connection, tables).await?;
         self.advance(&counters).await
     }
 
     async fn advance(&mut self, counters: &[Counter]) -> Result<()> {
-        self.catalog
-            .advance(&self.dialect, &mut self.connection, counters)
-            .await
+        catalog::advance(&mut self.connection, counters).await
     }
 }

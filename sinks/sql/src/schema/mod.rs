@@ -28,7 +28,7 @@ use rowtide_model::{Arena, Context, Error, Name, Result, Table, TableName, lock}
 
 use self::claim::{CLAIM, Claim};
 pub use self::rows_only::check_as_is;
-pub use self::vague::is_vague;
+pub use self::vague::{NothingToDelete, is_vague};
 pub use self::wanted::{place_of, table_of};
 use crate::apply::Bound;
 use crate::dialect::{Alteration, Dialect, Existing, Place, Reference, Session, Step, TablePlan};
@@ -110,14 +110,8 @@ impl Schema {
 
     /// Leaves a request for the runtime.
     async fn request(&mut self, request: Request) -> Result<()> {
-        while self
-            .tenure
-            .state
-            .request(&mut *self.session, &request)
-            .await?
-            .is_none()
-        {}
-        Ok(())
+        let (state, session) = (&self.tenure.state, &mut *self.session);
+        state.request(session, &request).await.map(drop)
     }
 
     async fn has_rows(&mut self, place: &Place, existing: &Existing) -> Result<bool> {
@@ -187,12 +181,7 @@ impl Schema {
             Step::Sql(dialect.traits().begin.to_owned()),
             state.pass_ownership(token, token, &arena)?,
         ];
-        match self
-            .session
-            .apply(&steps)
-            .await
-            .map_err(|failure| failure.error)?[..]
-        {
+        match self.session.apply(&steps).await?[..] {
             [_, 0] => Err(Error::taken_over(&state.pipeline)),
             _ => Ok(()),
         }
@@ -207,8 +196,8 @@ impl Schema {
         let arena = Arena::new();
         let mut steps = self.tenure.state.write(&writes, &arena)?;
         steps.push(Step::Sql("COMMIT".to_owned()));
-        let applied = self.session.apply(&steps).await;
-        applied.map(drop).map_err(|failure| failure.error)
+        self.session.apply(&steps).await?;
+        Ok(())
     }
 }
 

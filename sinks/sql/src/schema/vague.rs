@@ -1,13 +1,16 @@
 //! The first record of a run from Kafka may tell little: a tombstone has only its topic and key,
 //! and a truncate in schemaless JSON has no columns. What that topic has filled before tells the rest.
 
-use rowtide_model::sink::{ExistingRows, Target};
-use rowtide_model::{Basis, Error, Field, Name, Result};
+use std::sync::Arc;
+
+use rowtide_model::sink::{Encoded, Encoder, ExistingRows, Target};
+use rowtide_model::{Basis, Error, Field, Name, Op, Record, Result, lock};
 
 use super::Schema;
 use super::claim::Claim;
 use super::wanted::table_of;
 use crate::encoder::{Binding, Input};
+use crate::lease::Tenure;
 
 pub fn is_vague(target: &Target) -> bool {
     let is_guessed = target
@@ -24,6 +27,32 @@ pub fn is_vague(target: &Target) -> bool {
                     .as_ref()
                     .is_some_and(|table| table.basis.is_inferred())
         })
+}
+
+/// Takes deletes and truncates for a topic that has filled no table.
+pub struct NothingToDelete {
+    pub tenure: Arc<Tenure>,
+    pub topic: String,
+}
+
+impl Encoder for NothingToDelete {
+    fn encode(&mut self, record: &Record<'_>, _: &mut Vec<u8>) -> Result<Encoded> {
+        if !matches!(record.origin.op, Some(Op::Delete | Op::Truncate)) {
+            return Err(Error::bad_record(
+                "a record has no field with a value, so no table can hold it",
+            ));
+        }
+        match lock(&self.tenure.bound)
+            .values()
+            .any(|table| table.topic == self.topic)
+        {
+            true => Err(Error::look_again(format!(
+                "{} has a table by now",
+                self.topic
+            ))),
+            false => Ok(Encoded::Done),
+        }
+    }
 }
 
 impl Schema {

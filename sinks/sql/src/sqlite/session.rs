@@ -242,8 +242,8 @@ impl Session for SqliteSession {
                 "UPDATE sqlite_sequence SET seq = column2 FROM {counters} WHERE name = column1 AND seq < column2"
             ),
         ];
-        let applied = self.apply(&steps.map(Step::Sql)).await;
-        applied.map(drop).map_err(|failure| failure.error)
+        self.apply(&steps.map(Step::Sql)).await?;
+        Ok(())
     }
 
     async fn identity(&mut self) -> Result<String> {

@@ -10,7 +10,7 @@ use std::collections::BTreeMap;
 
 pub(crate) use facts::{ColumnFacts, Facts, former};
 use rowtide_client_postgres::design::DESIGN_STAMP;
-use rowtide_client_postgres::{Connection, quote_ident};
+use rowtide_client_postgres::{Connection, oid_array, quote_ident};
 use rowtide_model::{Name, Result, TableName};
 use serde::{Deserialize, Serialize};
 pub(crate) use staleness::staleness;
@@ -185,17 +185,6 @@ pub(crate) fn qualified(name: &TableName) -> String {
         "{}.{}",
         quote_ident(name.schema.as_deref().unwrap_or("public")),
         quote_ident(&name.table)
-    )
-}
-
-/// An array literal.
-pub(crate) fn oid_array(oids: impl IntoIterator<Item = Oid>) -> String {
-    format!(
-        "{{{}}}",
-        oids.into_iter()
-            .map(|oid| oid.to_string())
-            .collect::<Vec<_>>()
-            .join(",")
     )
 }
 

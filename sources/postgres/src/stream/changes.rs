@@ -385,7 +385,6 @@ impl Changes {
                 Stale {
                     extra_rows: leaves_key,
                     lost_changes: true,
-                    in_design: false,
                     reason: "a value that the log left out can no longer be read".to_owned(),
                     ..Stale::default()
                 },

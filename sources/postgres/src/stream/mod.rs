@@ -92,7 +92,7 @@ pub(crate) async fn run(
             (silence + waiting.elapsed(), 0)
         };
         if silence > server.config.timeout {
-            return Err(server.silence());
+            return Err(rowtide_client_postgres::silence(server.config.timeout));
         }
     }
     drop(reporting);

@@ -7,7 +7,7 @@
 use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
-use rowtide_client_postgres::{TypeInfo, describe_types};
+use rowtide_client_postgres::{TypeInfo, describe_types, oid_array};
 use rowtide_model::design::Design;
 use rowtide_model::source::News;
 use rowtide_model::{Error, Result, TableName};
@@ -184,7 +184,7 @@ impl Tracker {
         }
         let sql = format!(
             "SELECT oid FROM unnest('{}'::oid[]) oid WHERE pg_relation_size(oid) > 0",
-            catalog::oid_array(partitions)
+            oid_array(partitions)
         );
         let oids = self
             .connection

@@ -8,10 +8,10 @@ use rowtide_model::{Arena, Error, Op, Result, Value};
 use super::cause::Cause;
 use super::rows::{Fate, Rows};
 use super::web::Web;
-use crate::apply::Bound;
 use crate::apply::frame::{self, Change, Head, Kind};
+use crate::apply::{Bound, history_values};
 use crate::dialect::{Cell, Dialect, Form, Misfit, Row};
-use crate::encoder::{history_values, push_cell};
+use crate::encoder::push_cell;
 
 pub struct Logbook<'a> {
     dialect: &'a dyn Dialect,

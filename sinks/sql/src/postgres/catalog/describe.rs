@@ -4,7 +4,6 @@ use rowtide_client_postgres::{Connection, quote_ident};
 use rowtide_model::{Context, Finding, Name, Result};
 use serde::Deserialize;
 
-use super::Catalog;
 use super::state::{schema_of, switch_off};
 use super::types::{RESOLVED, Resolved};
 use crate::dialect::{Column, Dialect, Existing, Holds, Place, Reference};
@@ -48,35 +47,32 @@ struct Reaction {
     table: String,
 }
 
-impl Catalog {
-    pub async fn describe(
-        &mut self,
-        dialect: &Postgres,
-        connection: &mut Connection,
-        place: &Place,
-    ) -> Result<Option<Existing>> {
-        let sql = include_str!("describe.sql").replace("{resolved}", RESOLVED);
-        let found = connection
-            .query(&sql, &[schema_of(place), &place.table])
-            .await;
-        let mut found: Vec<Described> = found.during(|| format!("cannot look at {place}"))?;
-        let name = (dialect as &dyn Dialect).qualified(place);
-        let mut reacts = false;
-        if let Some(table) = found.last_mut().filter(|_| dialect.fires_triggers) {
-            reacts = !table.reactions.is_empty() || !table.references.is_empty();
-            table.reactions.retain(|it| it.kind != "trigger");
-        }
-        Ok(found.pop().map(|table| Existing {
-            reacts,
-            obstacles: table.obstacles(place, &name, connection.server_version()),
-            columns: Vec::from_iter(table.columns.into_iter().map(DescribedColumn::into_column)),
-            unique_keys: table.unique_keys,
-            names: table.names,
-            references: table.references,
-            addressed: table.has_heirs.then(|| format!("ONLY {name}")),
-            truncates: table.truncates,
-        }))
+pub async fn describe(
+    dialect: &Postgres,
+    connection: &mut Connection,
+    place: &Place,
+) -> Result<Option<Existing>> {
+    let sql = include_str!("describe.sql").replace("{resolved}", RESOLVED);
+    let found = connection
+        .query(&sql, &[schema_of(place), &place.table])
+        .await;
+    let mut found: Vec<Described> = found.during(|| format!("cannot look at {place}"))?;
+    let name = (dialect as &dyn Dialect).qualified(place);
+    let mut reacts = false;
+    if let Some(table) = found.last_mut().filter(|_| dialect.fires_triggers) {
+        reacts = !table.reactions.is_empty() || !table.references.is_empty();
+        table.reactions.retain(|it| it.kind != "trigger");
     }
+    Ok(found.pop().map(|table| Existing {
+        reacts,
+        obstacles: table.obstacles(place, &name, connection.server_version()),
+        columns: Vec::from_iter(table.columns.into_iter().map(DescribedColumn::into_column)),
+        unique_keys: table.unique_keys,
+        names: table.names,
+        references: table.references,
+        addressed: table.has_heirs.then(|| format!("ONLY {name}")),
+        truncates: table.truncates,
+    }))
 }
 
 impl DescribedColumn {

@@ -15,15 +15,9 @@ use rowtide_model::{Error, Name, Result};
 
 use super::ddl::unless_there;
 use super::{Catalog, Ddl, sequences};
-use crate::dialect::Dialect;
 
 impl Catalog {
-    pub async fn furnish(
-        &mut self,
-        _dialect: &dyn Dialect,
-        connection: &mut Connection,
-        surroundings: &str,
-    ) -> Result<()> {
+    pub async fn furnish(&mut self, connection: &mut Connection, surroundings: &str) -> Result<()> {
         let Surroundings(wanted) = Surroundings::from_text(surroundings)?;
         let Surroundings(present) =
             Surroundings::from_text(&read_surroundings(connection, None).await?)?;

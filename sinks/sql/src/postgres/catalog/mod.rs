@@ -23,8 +23,10 @@ use rowtide_client_postgres::design::native::{Native, NativeColumn, NativeTable}
 use rowtide_model::{Error, Result};
 
 use self::ddl::Ddl;
+pub use self::describe::describe;
 pub use self::fittings::carries;
-pub use self::sequences::pass;
+pub use self::sequences::{advance, pass, sequences_of};
+pub use self::state::{findings, state_table};
 use crate::dialect::{ColumnPlan, Dialect, TablePlan};
 
 /// What one session has learnt.

@@ -5,7 +5,6 @@ use rowtide_client_postgres::{Connection, quote_literal};
 use rowtide_model::design::Counter;
 use rowtide_model::{Context, Result, TableName};
 
-use super::Catalog;
 use super::ddl::oid_of;
 use crate::dialect::{Dialect, Numbered};
 
@@ -50,56 +49,49 @@ pub fn definition(name: &Qualified, numbering: &Numbering) -> String {
     format!("{name} AS {} {}", numbering.ty, options(numbering))
 }
 
-impl Catalog {
-    /// The sequences that number the tables, each with the place that it is to reach.
-    pub async fn sequences_of(
-        dialect: &dyn Dialect,
-        connection: &mut Connection,
-        tables: &[Numbered],
-    ) -> Result<Vec<Counter>> {
-        let values = Vec::from_iter(tables.iter().map(|table| {
-            let oid = oid_of(&dialect.qualified(&table.place));
-            format!("({oid}, {}, {})", quote_literal(&table.column), table.last)
-        }));
-        let sql = format!(
-            "SELECT nspname, relname, last FROM (VALUES {}) tables(oid, name, last)
-             JOIN pg_attribute ON attrelid = tables.oid AND attname = name
-             JOIN pg_depend ON refclassid = 'pg_class'::regclass AND classid = refclassid
-                 AND refobjid = attrelid AND refobjsubid = attnum
-             JOIN pg_class s ON s.oid = objid AND relkind = 'S' JOIN pg_namespace n ON n.oid = relnamespace",
-            values.join(", ")
-        );
-        let counter = |row: Vec<Option<String>>| {
-            let [schema, name, last] = row.try_into().ok()?;
-            Some(Counter {
-                name: TableName {
-                    db: "".into(),
-                    schema: Some(schema?.into()),
-                    table: name?.into(),
-                },
-                of_table: false,
-                last: last?.parse().ok()?,
-            })
-        };
-        let rows = connection.rows(&sql).await?;
-        Ok(rows.into_iter().filter_map(counter).collect())
-    }
-
-    pub async fn advance(
-        &mut self,
-        _dialect: &dyn Dialect,
-        connection: &mut Connection,
-        counters: &[Counter],
-    ) -> Result<()> {
-        for counters in counters.chunks(AT_A_TIME) {
-            (advance(connection, counters).await)
-                .during(|| "cannot move the target's sequences")?;
-        }
-        Ok(())
-    }
+/// The sequences that number the tables, each with the place that it is to reach.
+pub async fn sequences_of(
+    dialect: &dyn Dialect,
+    connection: &mut Connection,
+    tables: &[Numbered],
+) -> Result<Vec<Counter>> {
+    let values = Vec::from_iter(tables.iter().map(|table| {
+        let oid = oid_of(&dialect.qualified(&table.place));
+        format!("({oid}, {}, {})", quote_literal(&table.column), table.last)
+    }));
+    let sql = format!(
+        "SELECT nspname, relname, last FROM (VALUES {}) tables(oid, name, last)
+         JOIN pg_attribute ON attrelid = tables.oid AND attname = name
+         JOIN pg_depend ON refclassid = 'pg_class'::regclass AND classid = refclassid
+             AND refobjid = attrelid AND refobjsubid = attnum
+         JOIN pg_class s ON s.oid = objid AND relkind = 'S' JOIN pg_namespace n ON n.oid = relnamespace",
+        values.join(", ")
+    );
+    let counter = |row: Vec<Option<String>>| {
+        let [schema, name, last] = row.try_into().ok()?;
+        Some(Counter {
+            name: TableName {
+                db: "".into(),
+                schema: Some(schema?.into()),
+                table: name?.into(),
+            },
+            of_table: false,
+            last: last?.parse().ok()?,
+        })
+    };
+    let rows = connection.rows(&sql).await?;
+    Ok(rows.into_iter().filter_map(counter).collect())
 }
 
-async fn advance(connection: &mut Connection, counters: &[Counter]) -> Result<()> {
+pub async fn advance(connection: &mut Connection, counters: &[Counter]) -> Result<()> {
+    for counters in counters.chunks(AT_A_TIME) {
+        (advance_some(connection, counters).await)
+            .during(|| "cannot move the target's sequences")?;
+    }
+    Ok(())
+}
+
+async fn advance_some(connection: &mut Connection, counters: &[Counter]) -> Result<()> {
     let values = Vec::from_iter(counters.iter().map(|Counter { name, last, .. }| {
         let schema = quote_literal(name.schema.as_deref().unwrap_or("public"));
         format!("({schema}, {}, {last})", quote_literal(&name.table))

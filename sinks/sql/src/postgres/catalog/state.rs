@@ -4,8 +4,8 @@ use rowtide_client_postgres::Connection;
 use rowtide_model::{Context, Error, Finding, Name, Result};
 use serde::Deserialize;
 
+use super::Ddl;
 use super::ddl::unless_there;
-use super::{Catalog, Ddl};
 use crate::dialect::{Dialect, Place, STATE_TABLE};
 
 const OWN_SCHEMA: &str = "_rowtide";
@@ -92,64 +92,57 @@ impl Database {
     }
 }
 
-impl Catalog {
-    pub async fn findings(
-        &mut self,
-        _dialect: &dyn Dialect,
-        connection: &mut Connection,
-    ) -> Result<Vec<Finding>> {
-        let database = Database::read(connection).await?;
-        let mut findings = Vec::from_iter(database.home(connection).await?.err());
-        if database.read_only {
-            findings.push(Finding::blocker(
-                "the target is read-only",
-                "connect to the primary, with default_transaction_read_only off",
-            ));
-        }
-        // SQL_ASCII stores any bytes.
-        if !matches!(&*database.encoding, "UTF8" | "SQL_ASCII") {
-            findings.push(Finding::advice(
-                format!(
-                    "the target's encoding is {}, so a character that it lacks will stop the pipeline",
-                    database.encoding
-                ),
-                "create the target with ENCODING 'UTF8'",
-            ));
-        }
-        if database.checks_references {
-            findings.push(Finding::advice(
-                "the target checks its foreign keys for each row that is written, which is slower",
-                switch_off(&database.role, connection.server_version()),
-            ));
-        }
-        Ok(findings)
+pub async fn findings(connection: &mut Connection) -> Result<Vec<Finding>> {
+    let database = Database::read(connection).await?;
+    let mut findings = Vec::from_iter(database.home(connection).await?.err());
+    if database.read_only {
+        findings.push(Finding::blocker(
+            "the target is read-only",
+            "connect to the primary, with default_transaction_read_only off",
+        ));
     }
+    // SQL_ASCII stores any bytes.
+    if !matches!(&*database.encoding, "UTF8" | "SQL_ASCII") {
+        findings.push(Finding::advice(
+            format!(
+                "the target's encoding is {}, so a character that it lacks will stop the pipeline",
+                database.encoding
+            ),
+            "create the target with ENCODING 'UTF8'",
+        ));
+    }
+    if database.checks_references {
+        findings.push(Finding::advice(
+            "the target checks its foreign keys for each row that is written, which is slower",
+            switch_off(&database.role, connection.server_version()),
+        ));
+    }
+    Ok(findings)
+}
 
-    pub async fn state_table(
-        &mut self,
-        dialect: &dyn Dialect,
-        connection: &mut Connection,
-        create: bool,
-    ) -> Result<Option<Place>> {
-        let database = Database::read(connection).await?;
-        if database.state.is_none() && !create {
-            return Ok(None);
-        }
-        let schema = (database.home(connection).await?)
-            .map_err(|finding| Error::stop(finding.problem).help(finding.remedy))?;
-        let place = Place {
-            schema: Some(schema.clone()),
-            table: STATE_TABLE.into(),
-        };
-        if database.state.is_none() {
-            let mut ddl = Ddl::new(connection);
-            ddl.ensure_schema(&schema).await?;
-            let create = format!(
-                r#"CREATE TABLE {} (pipeline text COLLATE "C", name text COLLATE "C", value text, PRIMARY KEY (pipeline, name))"#,
-                dialect.qualified(&place)
-            );
-            unless_there(ddl.run(&create).await).during(|| format!("cannot create {place}"))?;
-        }
-        Ok(Some(place))
+pub async fn state_table(
+    dialect: &dyn Dialect,
+    connection: &mut Connection,
+    create: bool,
+) -> Result<Option<Place>> {
+    let database = Database::read(connection).await?;
+    if database.state.is_none() && !create {
+        return Ok(None);
     }
+    let schema = (database.home(connection).await?)
+        .map_err(|finding| Error::stop(finding.problem).help(finding.remedy))?;
+    let place = Place {
+        schema: Some(schema.clone()),
+        table: STATE_TABLE.into(),
+    };
+    if database.state.is_none() {
+        let mut ddl = Ddl::new(connection);
+        ddl.ensure_schema(&schema).await?;
+        let create = format!(
+            r#"CREATE TABLE {} (pipeline text COLLATE "C", name text COLLATE "C", value text, PRIMARY KEY (pipeline, name))"#,
+            dialect.qualified(&place)
+        );
+        unless_there(ddl.run(&create).await).during(|| format!("cannot create {place}"))?;
+    }
+    Ok(Some(place))
 }

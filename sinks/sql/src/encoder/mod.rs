@@ -1,5 +1,8 @@
 //! Turns a change into cells for the columns of its table, and refuses a value that would not survive.
 
+mod binding;
+mod cell;
+
 use std::collections::HashMap;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
@@ -7,152 +10,18 @@ use std::sync::atomic::Ordering::Relaxed;
 use base64::Engine as _;
 use base64::engine::general_purpose::STANDARD as BASE64;
 use rowtide_model::sink::{Encoded, Encoder};
-use rowtide_model::{Arena, Change, Error, Field, Name, Op, Record, Result, Type, Value, lock};
+use rowtide_model::{Arena, Change, Error, Op, Record, Result, Value, lock};
 use rowtide_schemas::calendar::{self, Unit};
 use rowtide_schemas::json;
 
+pub use self::binding::{Binding, Input};
+pub use self::cell::push_cell;
+use self::cell::push_fitted;
 use crate::InsertMode;
-use crate::apply::{Bound, CauseEncoder, Head, Kind};
-use crate::dialect::{Cell, Column, Dialect, Form, Holds, Misfit, Row};
+use crate::apply::{Bound, CauseEncoder, Head, Kind, history_values};
+use crate::dialect::{Cell, Column, Form, Holds, Misfit, Row};
 use crate::fit::{fit, remedy};
 use crate::lease::Tenure;
-
-/// A shape, and the table that it fits into.
-pub struct Binding {
-    pub table: Arc<Bound>,
-    /// For each column of the table but a history's own, where its value comes from.
-    pub inputs: Vec<Option<Input>>,
-    /// Whether the table's NOT NULL is final. A mirror's may have been dropped at the source.
-    pub checks_nulls: bool,
-    /// Whether a column that the shape lacks is NULL. Otherwise it keeps its value.
-    pub fills_nulls: bool,
-    /// Whether a like source's own cells suit every column.
-    pub takes_native: bool,
-    /// Whether the source has the `column.map.*` settings.
-    pub maps_columns: bool,
-}
-
-pub struct Input {
-    /// Its place in the shape's row.
-    pub field: usize,
-    pub name: Name,
-    /// Whether it is a string of schemaless JSON, in which bytes are base64.
-    pub untyped: bool,
-    /// Whether the column is text for a while, and is then to be cast to the source's array type.
-    pub awaits_array: bool,
-    /// For a value with structs in it, whose names only its schema has.
-    pub as_json: Option<json::Writer>,
-}
-
-fn has_struct(ty: &Type) -> bool {
-    match ty {
-        Type::List(item) => has_struct(&item.ty),
-        Type::Map(entry) => entry.iter().any(|side| has_struct(&side.ty)),
-        _ => matches!(ty, Type::Struct(_)),
-    }
-}
-
-impl Input {
-    pub fn of(place: usize, field: &Field) -> Self {
-        Self {
-            field: place,
-            name: field.name.clone(),
-            untyped: field.schema.native.as_deref() == Some("json string"),
-            awaits_array: false,
-            as_json: has_struct(&field.schema.ty).then(|| json::Writer::new(&field.schema)),
-        }
-    }
-}
-
-/// Takes deletes and truncates for a topic that has filled no table.
-pub struct NothingToDelete {
-    pub tenure: Arc<Tenure>,
-    pub topic: String,
-}
-
-impl Encoder for NothingToDelete {
-    fn encode(&mut self, record: &Record<'_>, _: &mut Vec<u8>) -> Result<Encoded> {
-        if !matches!(record.origin.op, Some(Op::Delete | Op::Truncate)) {
-            return Err(Error::bad_record(
-                "a record has no field with a value, so no table can hold it",
-            ));
-        }
-        match lock(&self.tenure.bound)
-            .values()
-            .any(|table| table.topic == self.topic)
-        {
-            true => Err(Error::look_again(format!(
-                "{} has a table by now",
-                self.topic
-            ))),
-            false => Ok(Encoded::Done),
-        }
-    }
-}
-
-/// Appends a cell with its length. Says `false` if the value needs [`Form::Plain`].
-#[inline]
-pub fn push_cell(
-    dialect: &dyn Dialect,
-    value: Value<'_>,
-    column: &Column,
-    form: Form,
-    arena: &Arena,
-    out: &mut Vec<u8>,
-) -> Result<bool, Misfit> {
-    push_fitted(
-        dialect,
-        fit(value, &column.ty.holds, arena)?,
-        column,
-        form,
-        out,
-    )
-}
-
-#[inline]
-fn push_fitted(
-    dialect: &dyn Dialect,
-    value: Value<'_>,
-    column: &Column,
-    form: Form,
-    out: &mut Vec<u8>,
-) -> Result<bool, Misfit> {
-    match value {
-        Value::Absent => out.extend_from_slice(&Cell::ABSENT),
-        Value::Null => out.extend_from_slice(&Cell::NULL),
-        value => {
-            let start = out.len() + 4;
-            out.extend_from_slice(&[0; 4]);
-            if !dialect.encode(value, column, form, out)? {
-                return Ok(false);
-            }
-            let length =
-                i32::try_from(out.len() - start).map_err(|_| Misfit("of more than 2 GB"))?;
-            out[start - 4..start].copy_from_slice(&length.to_be_bytes());
-        }
-    }
-    Ok(true)
-}
-
-/// What a history adds to the new row of a change, and to the old one.
-#[inline]
-pub fn history_values(op: Op, committed_ms: i64, order: i64) -> [[Value<'static>; 4]; 2] {
-    let committed = Value::Instant(committed_ms.saturating_mul(1000));
-    let valid_to = if op == Op::Delete {
-        committed
-    } else {
-        Value::Null
-    };
-    [
-        [
-            committed,
-            Value::Text(op.as_str()),
-            Value::Int(order),
-            valid_to,
-        ],
-        [Value::Absent, Value::Absent, Value::Absent, committed],
-    ]
-}
 
 pub struct RowEncoder {
     tenure: Arc<Tenure>,
