@@ -246,7 +246,8 @@ impl Steering {
                     if held.duty != Some(duty) || (may_return && self.is_fenced(&id)) {
                         let restarts = held.duty.map(|it| it.revision.restarts);
                         let recopy =
-                            stored.restarts.recopy && restarts != Some(duty.revision.restarts);
+                            stored.restarts.recopy
+ && restarts.is_some_and(|it| it != duty.revision.restarts);
                         self.launch(id, duty, stored.entry.clone(), recopy);
                     }
                 }
