@@ -185,6 +185,10 @@ pub(super) fn debezium(
     rewrite(buffer, &mut changed, |it, out| {
         if is_unchanged(it) {
             Ok(())
+        } else if it.name.contains(&b'.') {
+            // `$set` would take the name for a path.
+            Err(Error::bad_record("a row has a dot in a column's name, and its event lacks a large value")
+                .help("give the source's table REPLICA IDENTITY FULL, or rename the column with ReplaceField"))
         } else {
             keep(it, out)
         }
