@@ -72,10 +72,7 @@ impl Plan {
         let mut config = Config::read(&mut reader);
         let source = source.make(&draft.source, &mut reader);
         let outlet = match draft.own_sink.clone() {
-            Some(sink) => Ok(Outlet {
-                sink,
-                registry: None,
-            }),
+            Some(sink) => Ok(Outlet::plain(sink)),
             None => sink.make(draft.sink.as_deref().unwrap_or_default(), &mut reader),
         };
         let can = (outlet.as_ref().map(|it| it.sink.capabilities())).unwrap_or_default();
@@ -379,6 +376,15 @@ mod tests {
         assert_eq!(budget(KAFKA, &[]), None);
         assert_eq!(budget(KAFKA, &["log.budget.mb=5"]), Some(5));
         assert_eq!(budget(replica, &["log.budget.mb=0"]), Some(0));
+    }
+
+    #[test]
+    fn the_source_of_an_outbox_does_not_count_on_a_new_copy() {
+        let recopies = |set: &[&str]| plan(SOURCE, KAFKA, set).unwrap().spec.demand().recopies;
+        let router = "transforms.o.type=io.debezium.transforms.outbox.EventRouter";
+        assert!(recopies(&[]));
+        assert!(!recopies(&["transforms=o", router]));
+        assert!(recopies(&["transforms=o", router, "recopy.automatic=true"]));
     }
 
     #[test]

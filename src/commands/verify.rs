@@ -1,6 +1,7 @@
 //! `rowtide verify`. It goes by the masks and filters of the pipeline's last run. A repair is the
 //! pipeline's own work, on a request that is stored first, as for `rowtide recopy`.
 
+use std::collections::HashMap;
 use std::num::NonZeroU64;
 use std::process::ExitCode;
 
@@ -12,8 +13,8 @@ use rowtide_verify::{Options, Report, refuse_incomparable};
 use serde_json::json;
 use tokio_util::sync::CancellationToken;
 
-use super::is_running;
 use super::recopy::carry_out;
+use super::{is_running, unless_stopped};
 use crate::arguments::Verify;
 use crate::plan::Plan;
 use crate::progress::Progress;
@@ -73,7 +74,6 @@ async fn compare_with(
     stop: &CancellationToken,
 ) -> Result<Report> {
     refuse_incomparable(&plan.spec)?;
-    let interrupted = || Error::stop("interrupted");
     let opening = async {
         let plan = plan.like_last_run().await?;
         let remote = Remote::new(&plan.spec);
@@ -85,10 +85,7 @@ async fn compare_with(
             Some(is_running(&remote, 3).await?),
         ))
     };
-    let (plan, running) = stop
-        .run_until_cancelled(opening)
-        .await
-        .ok_or_else(interrupted)??;
+    let (plan, running) = unless_stopped(stop, opening).await?;
     if repair && running.is_none() {
         let problem = format!(
             "pipeline `{}` has not run yet, so it cannot repair its sink",
@@ -105,9 +102,7 @@ async fn compare_with(
                 never = Progress::choose(false).show_comparison(&options.progress) => match never {},
             }
         };
-        stop.run_until_cancelled(looking)
-            .await
-            .ok_or_else(interrupted)?
+        unless_stopped(stop, looking).await
     };
     let found = look(&options).await?;
     let differing = found.tables.iter().filter(|table| table.differences() > 0);
@@ -124,10 +119,10 @@ async fn compare_with(
     let request = Remote::new(&plan.spec).request(&request).await?;
     carry_out(&plan, ("repair", request), options.running, stop).await?;
     let mut report = look(&options).await?;
+    let before: HashMap<_, _> = found.tables.iter().map(|it| (&it.name, it)).collect();
     for table in report.tables.iter_mut().filter(|it| it.problem.is_none()) {
-        let before = found.tables.iter().find(|it| it.name == table.name);
-        table.repaired =
-            before.map_or(0, |it| it.differences().saturating_sub(table.differences()));
+        let differed = before.get(&table.name).map_or(0, |it| it.differences());
+        table.repaired = differed.saturating_sub(table.differences());
     }
     Ok(report)
 }

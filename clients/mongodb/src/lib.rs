@@ -4,6 +4,7 @@ mod address;
 pub mod bson;
 mod errors;
 pub mod events;
+mod hello;
 mod location;
 pub mod row;
 pub mod statement;
@@ -12,7 +13,8 @@ pub mod token;
 use ::bson::Bson;
 
 pub use address::Address;
-pub use errors::{code, code_of, from_driver, is_outage};
+pub use errors::{code, code_of, from_driver, is_outage, shortage};
+pub use hello::Hello;
 pub use location::{Location, OWN_PREFIX};
 
 /// Reads Extended JSON, in any of its forms. The error may repeat a part of `text`.

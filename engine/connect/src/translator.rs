@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use rowtide_classes::{Class, Offsets, Recipe, Role};
 use rowtide_client_kafka::judge;
-use rowtide_model::settings::{Reader, Setting, Settings, Share};
+use rowtide_model::settings::{Definition, Reader, Setting, Settings, Share};
 use rowtide_model::sink::Sink;
 use rowtide_model::transform::Transform;
 use rowtide_model::{Error, Result};
@@ -59,6 +59,12 @@ pub struct Order {
     pub state: Option<PathBuf>,
 }
 
+impl Order {
+    pub(crate) fn role(&self) -> Option<Role> {
+        self.class.as_ref().map(|(role, _)| *role)
+    }
+}
+
 pub struct Planned {
     pub spec: Spec,
     /// What removes the pipeline's slot. It is only safe to show once the source has answered.
@@ -101,6 +107,8 @@ pub struct Translator {
     /// Keeps the positions of sinks that have no store, in place of the worker's folder.
     pub vault: Option<Arc<dyn Sink>>,
     pub legacy: Legacy,
+    /// The types of transform that the planner adds to the built-in ones, with their settings.
+    pub transforms: &'static [(&'static str, &'static [Definition])],
 }
 
 impl Translator {
@@ -113,6 +121,7 @@ impl Translator {
             realm: String::new(),
             vault: None,
             legacy: Legacy::None,
+            transforms: &[],
         }
     }
 
@@ -154,7 +163,7 @@ impl Translator {
         let scrub = |error| secrets::scrub(&error, &provided);
         let (mut order, offsets) = self.order(&settings, &mut ignored).map_err(scrub)?;
         let share = spread::narrow(&mut order, task, tasks);
-        let role = order.class.as_ref().map(|(role, _)| *role);
+        let role = order.role();
         let position = match role {
             Some(Role::Sink) => Position::Group(SinkGroup::new(&order)),
             _ => Position::Source(offsets),

@@ -1,9 +1,12 @@
 //! A running pipeline's handle, and the one retry loop behind it.
 
+use std::panic::AssertUnwindSafe;
+use std::pin::pin;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use rowtide_model::{Result, lock};
+use futures_util::FutureExt;
+use rowtide_model::{Error, Result, lock};
 use tokio::sync::watch;
 use tokio_util::sync::CancellationToken;
 use tracing::Instrument;
@@ -11,12 +14,15 @@ use tracing::Instrument;
 use crate::errors::Patience;
 use crate::guard::guard;
 use crate::monitor::{Metrics, Monitor, Phase, Status};
+use crate::outage::Outage;
 use crate::spec::Spec;
 use crate::start::Instance;
-use crate::task::{Task, with_its_tasks};
+use crate::task::{Task, bug, with_its_tasks};
 
 const FIRST_BACK_OFF: Duration = Duration::from_millis(100);
 const LONGEST_BACK_OFF: Duration = Duration::from_secs(10);
+/// An attempt that has run for this long ends an outage, even with nothing to deliver.
+const RECOVERY: Duration = Duration::from_secs(60);
 /// Lets the servers notice the closed connections.
 const BEFORE_LOOKING_AGAIN: Duration = Duration::from_millis(10);
 /// After this many looks in a row for one reason, that counts as an outage, and shows as one.
@@ -48,10 +54,11 @@ impl Pipeline {
         let span = tracing::info_span!("pipeline", name = %spec.name);
         let instance = Arc::new(Instance::new(spec, monitor.clone()));
         let supervising = async move {
-            let mut guarding = std::pin::pin!(guard(&instance));
+            // The guard calls the source too, and ends only by a panic.
+            let mut guarding = pin!(AssertUnwindSafe(guard(&instance)).catch_unwind().fuse());
             let outcome = tokio::select! {
                 outcome = supervise(&instance, wishes.clone()) => outcome,
-                never = &mut guarding => match never {},
+                _ = &mut guarding => Err(bug("the guard of the source's log has panicked")),
             };
             let has_failed = outcome.is_err();
             match &outcome {
@@ -62,7 +69,7 @@ impl Pipeline {
             if has_failed {
                 tokio::select! {
                     _ = wishes.wait_for(|wish| *wish == Wish::Stop) => {}
-                    never = guarding => match never {},
+                    _ = guarding => {}
                 }
             }
         };
@@ -97,12 +104,9 @@ impl Pipeline {
     /// Waits until it has stopped, finished or failed. Cancel-safe.
     pub async fn wait(&self) -> Result<()> {
         let mut outcome = self.outcome.clone();
-        outcome
-            .wait_for(Option::is_some)
-            .await
-            .ok()
-            .and_then(|outcome| outcome.clone())
-            .unwrap_or(Ok(()))
+        let ended = outcome.wait_for(Option::is_some).await.ok();
+        (ended.and_then(|outcome| outcome.clone()))
+            .unwrap_or_else(|| Err(Error::stop("the pipeline's threads have ended under it")))
     }
 
     pub fn status(&self) -> Status {
@@ -114,12 +118,12 @@ async fn supervise(instance: &Arc<Instance>, mut wishes: watch::Receiver<Wish>) 
     let config = &instance.spec.config;
     let longest_back_off = config.longest_back_off.max(BEFORE_LOOKING_AGAIN);
     let first_back_off = FIRST_BACK_OFF.min(longest_back_off);
-    let (mut back_off, mut outage) = (first_back_off, None);
+    let (mut back_off, mut outage) = (first_back_off, Outage::default());
     let (mut fruitless, mut last_reason) = (0, String::new());
     loop {
         if *wishes.borrow() == Wish::Pause {
             instance.monitor.enter(Phase::Paused);
-            outage = None;
+            outage.end();
         }
         if !wishes
             .wait_for(|wish| *wish != Wish::Pause)
@@ -174,10 +178,14 @@ async fn supervise(instance: &Arc<Instance>, mut wishes: watch::Receiver<Wish>) 
                 if error.is_transient()
                     && (instance.has_started() || config.patience != Patience::AfterStart) =>
             {
-                if let Patience::For(limit) = config.patience
-                    && Outage::note(&mut outage, instance, limit) >= limit
-                {
-                    return Err(error.during("the outage has outlasted errors.retry.timeout"));
+                if let Patience::For(limit) = config.patience {
+                    let ran = lock(&instance.running_since).take();
+                    if ran.is_some_and(|since| since.elapsed() >= limit.min(RECOVERY)) {
+                        outage.end();
+                    }
+                    if outage.note(instance.monitor.status().delivered()) >= limit {
+                        return Err(error.during("the outage has outlasted errors.retry.timeout"));
+                    }
                 }
                 if began.elapsed() > 3 * LONGEST_BACK_OFF {
                     back_off = first_back_off;
@@ -189,28 +197,6 @@ async fn supervise(instance: &Arc<Instance>, mut wishes: watch::Receiver<Wish>) 
             }
             outcome => return outcome,
         }
-    }
-}
-
-/// A run of attempts that have failed.
-struct Outage {
-    began: Instant,
-    /// How many records had been delivered by then.
-    delivered: u64,
-}
-
-impl Outage {
-    /// Takes note of a failure, and says how long its outage has lasted. The one before is over if
-    /// a record has arrived since, or the attempt ran for a good while.
-    fn note(last: &mut Option<Self>, instance: &Instance, limit: Duration) -> Duration {
-        let delivered = instance.monitor.status().delivered();
-        let ran = lock(&instance.running_since).take();
-        let recovered = ran.is_some_and(|since| since.elapsed() >= limit.min(6 * LONGEST_BACK_OFF));
-        last.take_if(|last| recovered || last.delivered != delivered);
-        let began = Instant::now();
-        last.get_or_insert(Self { began, delivered })
-            .began
-            .elapsed()
     }
 }
 

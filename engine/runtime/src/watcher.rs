@@ -10,7 +10,7 @@ use rowtide_model::{Error, Result, TableName, lock};
 
 use tokio::sync::mpsc;
 
-use crate::router::Shared;
+use crate::shared::Shared;
 
 /// The log's margins cost some sources more than a look at their tables.
 pub(crate) const LOOKS_PER_MEASUREMENT: u32 = 5;
@@ -100,7 +100,7 @@ pub(crate) async fn watch(
         send(survey(&*log, &shared).await?);
         send(requests.poll().await?);
         pass_counters(&*log, &shared, Some(&mut counters)).await?;
-        if looks == 0 && shared.config.streams() {
+        if looks == 0 && shared.spec.config.streams() {
             measure(&*log, &shared).await;
         }
         looks = (looks + 1) % LOOKS_PER_MEASUREMENT;

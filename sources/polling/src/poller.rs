@@ -17,7 +17,7 @@ use crate::config::{Config, Mode};
 use crate::cursor::{Cursor, Mark};
 use crate::database::{Cell, Session};
 use crate::inspection::Inspection;
-use crate::progress::{Progress, Reached, Stored, entry_of};
+use crate::position::{Progress, Reached, Stored, entry_of};
 use crate::sessions::Sessions;
 use crate::table::Polled;
 use crate::waiting::Waiting;
@@ -110,7 +110,9 @@ impl<S: Session> Poller<S> {
         let names = HashSet::<_>::from_iter(known().map(|table| &table.name));
         let wanted = |name: &TableName| names.contains(name);
         let now = Inspection::among(session, &self.config, self.mode, &self.demand, wanted).await?;
-        match known().find(|known| now.usable.iter().all(|it| it.described.table != **known)) {
+        let now = now.usable.iter().map(|it| &it.described.table);
+        let now = HashMap::<_, _>::from_iter(now.map(|table| (&table.name, table)));
+        match known().find(|known| now.get(&known.name) != Some(known)) {
             Some(table) => Err(Error::look_again(format!("{} was altered", table.name))),
             None => Ok(()),
         }

@@ -25,7 +25,7 @@ pub(crate) use self::orders::NewTables;
 pub use self::repair::{Mended, Mender, Mending};
 use crate::monitor::Phase;
 use crate::outbox::{StreamLane, Until};
-use crate::router::Shared;
+use crate::shared::Shared;
 use crate::spec::Config;
 use crate::watcher::{self, Notice, Requests};
 
@@ -78,7 +78,7 @@ impl Coordinator {
     }
 
     fn config(&self) -> &Config {
-        &self.shared.config
+        &self.shared.spec.config
     }
 
     fn has_reached(&self, position: Position) -> bool {

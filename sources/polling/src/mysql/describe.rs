@@ -7,10 +7,11 @@ use mysql_async::consts::{ColumnFlags, ColumnType};
 use mysql_async::prelude::Queryable;
 use rowtide_client_mysql::definition::{Column, DataType, Definition, Size, charset_named};
 use rowtide_client_mysql::design::Today;
+use rowtide_client_mysql::design::words::same;
 use rowtide_client_mysql::{describe, from_driver, quote_ident, quote_literal};
 use rowtide_model::{Error, Field, Name, Result, Table, TableName};
 use rowtide_mysql_copy::Subject;
-use rowtide_mysql_values::{literal, schema};
+use rowtide_mysql_values::{design, schema};
 
 use super::Mysql;
 use crate::config::{Kind, Mode};
@@ -64,16 +65,20 @@ impl Mysql {
         };
         let sql = "SELECT table_name, column_name FROM information_schema.statistics
             WHERE table_schema = DATABASE() AND seq_in_index = 1";
-        let indexes: Vec<[String; 2]> = connection.texts(sql).await?;
+        let mut indexed = HashMap::<String, Vec<Name>>::new();
+        for [table, column] in connection.texts(sql).await? {
+            let columns = indexed.entry(table.to_ascii_lowercase()).or_default();
+            columns.push(column.into());
+        }
         let stamps = self.stamps().await?;
 
         let mut found = Vec::new();
         for (table, definition) in definitions {
             let described = definition.map(|definition| {
                 let mut described = self.described(&table, self.qualified(&table), definition, today.as_ref());
-                let indexes = indexes.iter().filter(|[of, _]| of.eq_ignore_ascii_case(&table));
-                described.indexed = Some(indexes.map(|[_, column]| column.as_str().into()).collect());
-                described.stamp = stamps.get(&*table).cloned().unwrap_or_default();
+                let indexed = indexed.get(&table.to_ascii_lowercase());
+                described.indexed = Some(indexed.cloned().unwrap_or_default());
+                described.stamp = stamps.get(&file_name(&table)).cloned().unwrap_or_default();
                 let definition = &described.reading.definition;
                 let numbered = definition.auto_increment.iter().flat_map(|it| definition.position(it));
                 described.numberings.extend(numbered.map(|column| Numbering {
@@ -96,7 +101,7 @@ impl Mysql {
         Ok(found)
     }
 
-    /// InnoDB's numbers for the tables, which TRUNCATE changes. They need PROCESS.
+    /// InnoDB's numbers for the tables, which TRUNCATE changes, by [`file_name`]. They need PROCESS.
     async fn stamps(&mut self) -> Result<HashMap<String, String>> {
         if self.config.mode == Some(Mode::Bulk) {
             return Ok(HashMap::new());
@@ -109,7 +114,7 @@ impl Mysql {
         let sql = format!(
             "SELECT SUBSTRING_INDEX(name, '/', -1), table_id FROM information_schema.{view}
              WHERE SUBSTRING_INDEX(name, '/', 1) = {}",
-            quote_literal(&self.database)
+            quote_literal(&file_name(&self.database))
         );
         let found = unless_outage(self.connection.texts(&sql).await)?.unwrap_or_default();
         Ok(found.into_iter().map(|[table, id]| (table, id)).collect())
@@ -176,28 +181,15 @@ impl Mysql {
             .unwrap_or_default();
         for column in &mut definition.columns {
             column.id = id_by_name(&column.name);
-            let mut mapping = self.server.mappings.of(table, column);
-            // Two keys would become one.
-            if definition.key.contains(&column.name)
-                || chosen_key
-                    .iter()
-                    .any(|it| it.eq_ignore_ascii_case(&column.name))
-            {
-                (mapping.zero_date_as_null, mapping.strip_nul) = (false, false);
-            }
-            mappings.push(mapping);
+            let mapping = self.server.mappings.of(table, column);
+            let is_in_key = definition.key.contains(&column.name)
+                || chosen_key.iter().any(|it| same(it, &column.name));
+            mappings.push(if is_in_key { mapping.in_key() } else { mapping });
         }
         let columns = &definition.columns;
         let design = today.map(|today| {
-            let constant =
-                |place: usize, text: &str| literal(&columns[place], mappings[place], text);
-            today.design(
-                &name,
-                id_by_name(table).into(),
-                &definition,
-                &BTreeMap::new(),
-                &constant,
-            )
+            let id = id_by_name(table).into();
+            design(today, &name, id, &definition, &BTreeMap::new(), &mappings)
         });
         let fields = columns
             .iter()
@@ -221,6 +213,15 @@ impl Mysql {
             },
         }
     }
+}
+
+/// The name as InnoDB has it, if it is ASCII. Other letters have codes from a table of the server's.
+fn file_name(name: &str) -> String {
+    let spell = |letter: char| match letter.is_ascii_alphanumeric() || letter == '_' {
+        true => letter.to_string(),
+        false => format!("@{:04x}", u32::from(letter)),
+    };
+    name.chars().map(spell).collect()
 }
 
 /// An ENUM or a SET comes as its text.
@@ -271,4 +272,9 @@ fn type_of(column: &mysql_async::Column) -> Option<DataType> {
         }
         _ => return None,
     })
+}
+
+#[test]
+fn punctuation_is_spelt_as_in_the_name_of_a_file() {
+    assert_eq!(file_name("My-shop_2 $"), "My@002dshop_2@0020@0024");
 }
