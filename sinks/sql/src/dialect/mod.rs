@@ -35,8 +35,9 @@ pub struct Traits {
     pub single_writer: bool,
     /// Whether names that differ in letter case alone are the same.
     pub ignores_case: bool,
-    /// The most bytes in a name.
+    /// The most bytes in a name, or characters if it counts those.
     pub longest_name: usize,
+    pub counts_characters: bool,
     /// The statement that starts a write transaction.
     pub begin: &'static str,
     /// Stands between the columns and the values of an INSERT.

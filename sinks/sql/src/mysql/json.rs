@@ -5,6 +5,7 @@
 
 use std::borrow::Cow;
 use std::cell::RefCell;
+use std::collections::HashSet;
 use std::io::{Cursor, Write};
 use std::ops::Range;
 
@@ -41,11 +42,7 @@ pub fn check(text: &str, rough: bool) -> Result<Cow<'_, str>, Misfit> {
                 b':' => keys.push(string.clone()),
                 b'}' => {
                     let opened = keys.iter().rposition(Range::is_empty).unwrap_or(0);
-                    let (own, name) = (&mut keys[opened..], |key: &Range<usize>| {
-                        &bytes[key.clone()]
-                    });
-                    own.sort_unstable_by_key(name);
-                    if own.windows(2).any(|pair| name(&pair[0]) == name(&pair[1])) {
+                    if has_repeats(&mut keys[opened..], bytes) {
                         return Err(REPEATED_KEY);
                     }
                     keys.truncate(opened);
@@ -70,6 +67,19 @@ pub fn check(text: &str, rough: bool) -> Result<Cow<'_, str>, Misfit> {
         0 => text.into(),
         _ => (respelt + &text[copied..]).into(),
     })
+}
+
+/// `keys` are strings in `text`, quotes and all. One key has many spellings, through escapes.
+fn has_repeats(keys: &mut [Range<usize>], text: &[u8]) -> bool {
+    let spelt = |key: &Range<usize>| &text[key.clone()];
+    if keys.iter().any(|key| spelt(key).contains(&b'\\')) {
+        let read = |key| serde_json::from_slice::<String>(spelt(key)).ok();
+        let mut seen = HashSet::new();
+        return keys.iter().filter_map(read).any(|key| !seen.insert(key));
+    }
+    keys.sort_unstable_by_key(spelt);
+    keys.windows(2)
+        .any(|pair| spelt(&pair[0]) == spelt(&pair[1]))
 }
 
 fn end_of_string(bytes: &[u8], mut next: usize) -> usize {
@@ -203,10 +213,10 @@ mod tests {
     #[test]
     fn a_key_may_come_again_only_in_another_object() {
         assert!(check(r#"{"a": {"a": "a"}, "": [{"a": 1}]}"#, false).is_ok());
-        assert_eq!(
-            check(r#"{"a": {}, "b": 1, "a": 2}"#, false),
-            Err(REPEATED_KEY)
-        );
+        assert!(check(r#"{"a": 1, "\u0062": 2}"#, false).is_ok());
+        for text in [r#"{"a": {}, "b": 1, "a": 2}"#, r#"{"a": 1, "\u0061": 2}"#] {
+            assert_eq!(check(text, false), Err(REPEATED_KEY), "{text}");
+        }
     }
 
     #[test]

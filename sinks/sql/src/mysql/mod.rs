@@ -61,6 +61,7 @@ impl Dialect for Mysql {
             single_writer: false,
             ignores_case: true,
             longest_name: 64,
+            counts_characters: true,
             begin: "BEGIN",
             overriding: "",
         }

@@ -46,6 +46,7 @@ impl Dialect for Postgres {
             single_writer: false,
             ignores_case: false,
             longest_name: 63,
+            counts_characters: false,
             begin: "BEGIN",
             overriding: " OVERRIDING SYSTEM VALUE",
         }

@@ -94,10 +94,15 @@ impl Tenure {
 
     /// Postgres would cut a long name short, and two might end up the same.
     fn check_name(&self, name: &str, remedy: &str) -> Result<()> {
-        let longest = self.dialect.traits().longest_name;
-        if name.is_empty() || name.len() > longest || name.contains('\0') {
+        let traits = self.dialect.traits();
+        let longest = traits.longest_name;
+        let (length, unit) = match traits.counts_characters {
+            true => (name.chars().count(), "characters"),
+            false => (name.len(), "bytes"),
+        };
+        if name.is_empty() || length > longest || name.contains('\0') {
             let problem = format!(
-                "the target cannot have the name {name:.200?}: it takes 1 to {longest} bytes, and no NUL"
+                "the target cannot have the name {name:.200?}: it takes 1 to {longest} {unit}, and no NUL"
             );
             return Err(Error::bad_record(problem).help(remedy));
         }

@@ -78,6 +78,7 @@ impl Dialect for Sqlite {
             single_writer: true,
             ignores_case: true,
             longest_name: usize::MAX,
+            counts_characters: false,
             begin: "BEGIN IMMEDIATE",
             overriding: "",
         }
