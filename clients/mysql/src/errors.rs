@@ -53,6 +53,10 @@ pub fn from_server(number: u16, message: &str) -> Error {
 }
 
 fn without_values(number: u16, message: &str) -> String {
+    // This one has the value without quotes.
+    if number == 1526 {
+        return "Table has no partition for value [hidden]".to_owned();
+    }
     let names_objects_only = matches!(
         number,
         1005 | 1044..=1061 | 1067..=1075 | 1091 | 1101..=1103 | 1130 | 1142..=1146 | 1153
@@ -128,6 +132,11 @@ mod tests {
                 1064,
                 "An error near 'a' at line 1",
                 "An error near [hidden]",
+            ),
+            (
+                1526,
+                "Table has no partition for value 1984",
+                "Table has no partition for value [hidden]",
             ),
             (
                 1146,
