@@ -72,11 +72,8 @@ impl Membership {
                     refuse.send_replace(Some(Error::stop(format!("{what}: {code}")).help(remedy)));
                 }
             }
-            if consumer.close_queue().is_ok() {
-                while !consumer.closed() {
-                    consumer.poll(STEP / 10);
-                }
-            }
+            // This leaves the group, which `leave` learns from the end of `refuse`.
+            drop(consumer);
         };
         let spawned = thread::Builder::new().spawn(serve);
         spawned.map_err(|cause| Error::stop("cannot start a thread").because(cause))?;
