@@ -153,6 +153,26 @@ fn numbers_and_times_follow_their_settings_and_a_query_has_the_prefix_for_its_to
 }
 
 #[test]
+fn a_query_with_text_is_polled_from_mysql_without_a_restart() {
+    let (db, worker) = (MysqlDatabase::create(Flavor::Mysql8), worker());
+    db.sql("CREATE TABLE t (id int AUTO_INCREMENT PRIMARY KEY, name varchar(9))");
+    let settings = json!({
+        "mode": "incrementing", "incrementing.column.name": "id",
+        "query": "SELECT id, name FROM t", "timestamp.delay.interval.ms": 1,
+    });
+    let mut topic = topic(&start(&worker, &db.url(), settings), "");
+    for count in 1..=3 {
+        db.sql("INSERT INTO t (name) VALUES ('é')");
+        assert_eq!(
+            topic.at_least(count)[count - 1].value["payload"]["name"],
+            "é"
+        );
+    }
+    let log = worker.process.stderr();
+    assert_eq!(log.matches(": streaming").count(), 1, "{log}");
+}
+
+#[test]
 fn with_no_mode_it_reads_the_log_and_emits_flat_rows_with_keys_and_tombstones() {
     let (db, worker) = (Database::create(), worker());
     db.sql(

@@ -262,6 +262,18 @@ fn pl7_a_numbering_that_starts_over_has_the_table_copied_again() {
 }
 
 #[test]
+fn a_truncate_is_noticed_under_a_name_that_mysql_respells_on_disk() {
+    on(&[Engine::Mysql, Engine::Mariadb], |db| {
+        let fill = "INSERT INTO `t-1` (v) VALUES (0), (1)";
+        db.sql(&format!("CREATE TABLE `t-1` (id {{ID}}, v int); {fill}"));
+        let printer = Printer::new(db, "incrementing");
+        assert_eq!(printer.sync(), "r1=0 r2=1");
+        db.sql(&format!("TRUNCATE `t-1`; {fill}"));
+        assert_eq!(printer.sync(), "r1=0 r2=1");
+    });
+}
+
+#[test]
 fn deleting_the_latest_rows_is_no_restart() {
     on(Engine::ALL, |db| {
         db.sql(TABLE);
