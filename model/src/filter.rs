@@ -119,14 +119,14 @@ impl Patterns {
 
 impl TableFilter {
     /// Includes the tables of just these names, in any letter case.
-    pub fn any_case(names: impl IntoIterator<Item = String>) -> crate::Result<Self> {
+    pub fn any_case(names: impl IntoIterator<Item = String>) -> Self {
         let mut filter = Self::default();
         filter.include.any_case = true;
         for text in names {
             let form = Form::Name;
             filter.include.push(Pattern { text, form });
         }
-        Ok(filter)
+        filter
     }
 
     pub fn matches(&self, name: &TableName) -> bool {
@@ -250,7 +250,7 @@ mod tests {
         let tables = Vec::from_iter((0..20_000).map(|it| name("public", &format!("t{it}"))));
         let names = Vec::from_iter(tables.iter().map(ToString::to_string));
         let exact = TableFilter::parse(&names.join(",")).unwrap();
-        let any_case = TableFilter::any_case(names.iter().map(|it| it.to_uppercase())).unwrap();
+        let any_case = TableFilter::any_case(names.iter().map(|it| it.to_uppercase()));
         for (filter, folds) in [(exact, false), (any_case, true)] {
             assert!(
                 tables

@@ -13,3 +13,11 @@ pub fn now_ms() -> i64 {
     let elapsed = SystemTime::now().duration_since(UNIX_EPOCH);
     elapsed.map_or(0, |elapsed| elapsed.as_millis() as i64)
 }
+
+/// A stored JSON object, with the version of its format among its members.
+#[derive(serde::Serialize, serde::Deserialize)]
+pub struct Stamped<T> {
+    pub format: u32,
+    #[serde(flatten)]
+    pub content: T,
+}

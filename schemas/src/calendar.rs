@@ -2,12 +2,11 @@
 //! exactly, a year BC or a nanosecond, becomes `Value::Verbatim` in Postgres's spelling.
 
 use jiff::civil;
-use rowtide_model::calendar::MICROS_PER_DAY;
+use rowtide_model::calendar::{EPOCH, MICROS_PER_DAY};
 use rowtide_model::{Arena, Value};
 
 use crate::json::scalar::{self, DAYS};
 
-pub(crate) const EPOCH: civil::DateTime = civil::datetime(1970, 1, 1, 0, 0, 0, 0);
 const NANOS_PER_SECOND: i128 = 1_000_000_000;
 const NANOS_PER_DAY: i128 = 86_400 * NANOS_PER_SECOND;
 /// The calendar repeats every 400 years.

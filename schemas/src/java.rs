@@ -7,13 +7,14 @@ use std::io::Write as _;
 
 use jiff::SignedDuration;
 use num_bigint::BigInt;
+use rowtide_model::calendar::EPOCH;
 use rowtide_model::calendar::MICROS_PER_DAY;
 use rowtide_model::{Arena, Error, Result, Schema, Type, Value};
 use serde::Serialize;
 
 use crate::decimal::scientific;
 use crate::json::scalar;
-use crate::{calendar, connect, decimal, json};
+use crate::{connect, decimal, json};
 
 /// 1582-10-15. Before it, Java's `Date` counts in the Julian calendar.
 const FIRST_GREGORIAN_DAY: i64 = -141_427;
@@ -187,7 +188,7 @@ pub fn big_decimal(unscaled: &[u8], scale: i32, out: &mut Vec<u8>) {
 
 /// As `java.util.Date` prints it where the zone is UTC.
 fn date(micros: i64, out: &mut Vec<u8>) -> Result<()> {
-    match calendar::EPOCH.checked_add(SignedDuration::from_micros(micros)) {
+    match EPOCH.checked_add(SignedDuration::from_micros(micros)) {
         Ok(time) if micros >= FIRST_GREGORIAN_DAY * MICROS_PER_DAY => {
             let text = time.strftime("%a %b %d %H:%M:%S%.f UTC %Y");
             write!(out, "{text}").expect("memory takes any text");

@@ -4,7 +4,7 @@ use jiff::tz::{AmbiguousOffset, TimeZone};
 use jiff::{SignedDuration, Timestamp};
 use rowtide_model::settings::Setting;
 
-use crate::calendar::EPOCH;
+use rowtide_model::calendar::EPOCH;
 
 const SECOND: i64 = 1_000_000;
 

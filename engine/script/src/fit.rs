@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use jiff::civil;
-use jiff::fmt::temporal::Pieces;
+use rowtide_model::calendar::Iso;
 use rowtide_model::calendar::MICROS_PER_DAY;
 use rowtide_model::decimal::Digits;
 use rowtide_model::{Arena, Error, Field, Schema, Type, Value, Width};
@@ -218,19 +218,13 @@ fn is_leap(text: &str) -> bool {
 
 /// Microseconds since 1970. An instant must say its zone, and anything else may say only UTC.
 fn moment(given: Loose<'_>, is_zoned: bool) -> Option<i64> {
-    let pieces = match given {
+    let since = match given {
         Loose::Date(millis) => return integer(Loose::Number(millis))?.checked_mul(1000),
-        Loose::Text(text) if !is_leap(text) => Pieces::parse(text).ok()?,
+        Loose::Text(text) if is_zoned => Iso::parse(text)?.instant()?,
+        Loose::Text(text) => Iso::parse(text)?.local()?,
         _ => return None,
     };
-    let offset = match pieces.to_numeric_offset().map(|offset| offset.seconds()) {
-        Some(seconds) if is_zoned || seconds == 0 => seconds,
-        None if !is_zoned => 0,
-        _ => return None,
-    };
-    let local = pieces.date().to_datetime(pieces.time().unwrap_or_default());
-    let nanos = (local.duration_since(civil::datetime(1970, 1, 1, 0, 0, 0, 0))).as_nanos();
-    (nanos % 1000 == 0).then(|| (nanos / 1000) as i64 - i64::from(offset) * 1_000_000)
+    (since.subsec_nanos() % 1000 == 0).then(|| since.as_micros() as i64)
 }
 
 pub(crate) fn required<'a>(name: &str) -> Misfit<'a> {

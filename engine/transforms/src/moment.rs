@@ -1,5 +1,6 @@
 //! Dates and times in any of their forms, as nanoseconds since 1970 in UTC.
 
+use rowtide_model::calendar::Iso;
 use rowtide_model::{Record, Schema, Value};
 use rowtide_schemas::connect;
 
@@ -31,7 +32,7 @@ pub(crate) fn nanos(value: Value<'_>, unit: Option<i128>) -> Option<i128> {
             i128::from(micros) * MICRO
         }
         Value::Int(count) => i128::from(count) * unit?,
-        Value::Text(text) => text.parse::<jiff::Timestamp>().ok()?.as_nanosecond(),
+        Value::Text(text) => Iso::parse(text)?.instant()?.as_nanos(),
         _ => return None,
     })
 }

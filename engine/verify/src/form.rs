@@ -4,8 +4,8 @@
 //! rounded, cut or shifted comes out different. So does text that is no value of its form.
 
 use bumpalo::collections::Vec as ArenaVec;
-use jiff::{SignedDuration, civil};
-use rowtide_model::calendar::MICROS_PER_DAY;
+use jiff::SignedDuration;
+use rowtide_model::calendar::{Iso, MICROS_PER_DAY};
 use rowtide_model::{Arena, Name, Schema, Type, Value};
 use rowtide_schemas::json::{self, CODEC, NUMBER, scalar};
 
@@ -13,7 +13,6 @@ use rowtide_schemas::json::{self, CODEC, NUMBER, scalar};
 const MOST_LEVELS: usize = 200;
 /// MongoDB has a longer number in JSON as a string.
 const MOST_DIGITS: usize = 34;
-const EPOCH: civil::DateTime = civil::datetime(1970, 1, 1, 0, 0, 0, 0);
 
 /// What the values of a column mean.
 #[derive(Clone, Debug)]
@@ -348,14 +347,7 @@ fn nanos(value: Value<'_>, of_day: bool) -> Option<i128> {
             .ok()
             .map(|since: SignedDuration| since.as_nanos());
     }
-    // The last hours of the year 9999 are past the range of a `Timestamp`.
-    let text = text.strip_suffix('Z').unwrap_or(text);
-    let zoned = text.parse().map(jiff::Timestamp::as_duration);
-    let since = zoned.or_else(|_| {
-        text.parse()
-            .map(|it: civil::DateTime| it.duration_since(EPOCH))
-    });
-    since.ok().map(|since| since.as_nanos())
+    Some(Iso::parse(text)?.in_utc().as_nanos())
 }
 
 /// SQL has bytes in hexadecimal, and JSON in base64.

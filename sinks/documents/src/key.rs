@@ -4,6 +4,7 @@
 //! its value has one, and a tombstone has only the key.
 
 use jiff::{SignedDuration, civil};
+use rowtide_model::calendar::{EPOCH, Iso};
 use rowtide_model::{Arena, Basis, Error, Field, Name, Result, Schema, Shape, Type, Value, Width};
 use rowtide_schemas::{decimal, json};
 use serde::{Deserialize, Serialize};
@@ -28,7 +29,6 @@ const KINDS: [(&str, Type); 12] = [
 /// Its scale follows.
 const DECIMAL: &str = "decimal ";
 const MOST_DIGITS: u32 = 1000;
-const EPOCH: civil::DateTime = civil::datetime(1970, 1, 1, 0, 0, 0, 0);
 
 fn kind_of(ty: &Type) -> String {
     let known = KINDS.iter().find(|(_, it)| it == ty);
@@ -198,13 +198,8 @@ fn convert<'a>(value: Value<'a>, ty: &Type, arena: &'a Arena) -> Option<Value<'a
             let time: civil::Time = text()?.trim_end_matches('Z').parse().ok()?;
             Value::Time(micros(time.duration_since(EPOCH.time()))?)
         }
-        (Type::Timestamp, _) => {
-            let moment: civil::DateTime = text()?.trim_end_matches('Z').parse().ok()?;
-            Value::Timestamp(micros(moment.duration_since(EPOCH))?)
-        }
-        (Type::Instant, _) => Value::Instant(micros(
-            text()?.parse::<jiff::Timestamp>().ok()?.as_duration(),
-        )?),
+        (Type::Timestamp, _) => Value::Timestamp(micros(Iso::parse(text()?)?.local()?)?),
+        (Type::Instant, _) => Value::Instant(micros(Iso::parse(text()?)?.instant()?)?),
     })
 }
 

@@ -8,7 +8,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use rowtide_model::sink::{Owner, Store};
-use rowtide_model::{Checkpoint, Entries, Error, Result, async_trait, now_ms};
+use rowtide_model::{Checkpoint, Entries, Error, Result, Stamped, async_trait, now_ms};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
@@ -30,13 +30,6 @@ struct Head {
     base: Vec<String>,
     set: BTreeMap<String, serde_json::Value>,
     removed: BTreeSet<String>,
-}
-
-#[derive(Serialize, Deserialize)]
-struct Stamped<T> {
-    format: u32,
-    #[serde(flatten)]
-    content: T,
 }
 
 #[derive(Default, Serialize, Deserialize)]

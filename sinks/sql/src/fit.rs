@@ -14,15 +14,13 @@
 
 use std::io::Write;
 
-use jiff::fmt::temporal::Pieces;
-use jiff::{SignedDuration, civil};
-use rowtide_model::calendar::MICROS_PER_DAY;
+use jiff::civil;
+use rowtide_model::calendar::{Iso, MICROS_PER_DAY};
 use rowtide_model::{Arena, Value};
 use rowtide_schemas::json::{CODEC, scalar, write_any};
 
 use crate::dialect::{Holds, Misfit};
 
-const EPOCH: civil::DateTime = civil::datetime(1970, 1, 1, 0, 0, 0, 0);
 /// Keeps `1e999999999` from being spelt out.
 const LONGEST_EXPONENT: i32 = 1000;
 
@@ -348,25 +346,12 @@ fn parse_moment(text: &str, holds: &Holds) -> Result<i64, Misfit> {
         Holds::Time { .. } if text.contains(['+', '-', 'Z', '[']) => None,
         Holds::Time { .. } => (text.parse().ok())
             .map(|time: civil::Time| time.duration_since(civil::Time::midnight())),
-        _ => since_epoch(text),
+        _ => Iso::parse(text).map(Iso::in_utc),
     };
     let since = since.ok_or(OTHER_KIND)?;
     (since.subsec_nanos() % 1000 == 0)
         .then_some(since.as_micros() as i64)
         .ok_or(TOO_PRECISE)
-}
-
-/// In pieces, since a `jiff::Timestamp` ends before the last day of the year 9999.
-fn since_epoch(text: &str) -> Option<SignedDuration> {
-    let pieces = Pieces::parse(text).ok()?;
-    let offset = match pieces.to_numeric_offset() {
-        Some(offset) => offset.seconds(),
-        None if pieces.time_zone_annotation().is_some() => return None,
-        None => 0,
-    };
-    let time = pieces.time().unwrap_or(civil::Time::midnight());
-    let shown = civil::DateTime::from_parts(pieces.date(), time);
-    Some(shown.duration_since(EPOCH) - SignedDuration::from_secs(offset.into()))
 }
 
 fn text<'a>(value: Value<'a>, arena: &'a Arena) -> Result<&'a str, Misfit> {

@@ -32,7 +32,7 @@ pub async fn read_back(sink: &SqlSink, demand: &Demand, targets: &[Target]) -> R
     let (mut plans, mut view) = (Vec::new(), None);
     if places.iter().any(Result::is_ok) {
         let demand = Demand {
-            tables: TableFilter::any_case(places.iter().flatten().map(Place::to_string))?,
+            tables: TableFilter::any_case(places.iter().flatten().map(Place::to_string)),
             temporary: true,
             streams: false,
             copies: true,

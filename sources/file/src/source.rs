@@ -97,9 +97,7 @@ impl Source for FileSource {
             Ok(None) => demand.thorough.then(|| self.missing()),
             opened => opened.err(),
         };
-        findings.extend(
-            unreadable.map(|it| Finding::blocker(it.message(), it.remedy().unwrap_or_default())),
-        );
+        findings.extend(unreadable.map(|it| Finding::of_error(&it, "")));
         Ok(findings)
     }
 

@@ -3,7 +3,8 @@
 //! Invariant: a value that such a type cannot hold is refused, or keeps a type of ours. Only the
 //! microseconds of Connect's times are taken off, and those travel beside the row.
 
-use jiff::{SignedDuration, civil};
+use jiff::SignedDuration;
+use rowtide_model::calendar::EPOCH;
 use rowtide_model::calendar::{MICROS_PER_DAY, days};
 use rowtide_model::{Arena, Error, Field, Name, Result, Schema, Type, Value, Width, choice};
 use rowtide_schemas::Zone;
@@ -14,7 +15,6 @@ use super::url::System;
 
 /// What the connector takes for a decimal that declares no scale.
 const ANY_SCALE: u32 = 127;
-const EPOCH: civil::DateTime = civil::datetime(1970, 1, 1, 0, 0, 0, 0);
 
 choice! {
     pub enum Granularity {

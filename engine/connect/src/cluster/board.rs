@@ -8,7 +8,7 @@ use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex};
 
 use rowtide_client_kafka::{Cluster, Compacted, Item, Latest, Patience, Put};
-use rowtide_model::{Error, Result, lock};
+use rowtide_model::{Error, Result, Stamped, lock};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value as Json, json};
 
@@ -20,13 +20,6 @@ use crate::task::{State, TaskId};
 const FORMAT: u32 = 1;
 const PLAN: &str = "plan";
 const REPORT: &str = "task.";
-
-#[derive(Serialize, Deserialize)]
-struct Stamped<T> {
-    format: u32,
-    #[serde(flatten)]
-    content: T,
-}
 
 /// A worker has a report up for as long as it has the task.
 #[derive(Clone, PartialEq, Serialize, Deserialize)]

@@ -23,10 +23,7 @@ fn blocker(outcome: Result<()>) -> Result<Option<Finding>> {
 }
 
 fn finding(error: &Error) -> Finding {
-    Finding::blocker(
-        error.message(),
-        error.remedy().unwrap_or("correct that setting"),
-    )
+    Finding::of_error(error, "correct that setting")
 }
 
 impl Distributed {

@@ -245,9 +245,8 @@ impl Steering {
                     let may_return = held.since.elapsed() >= AFTER_FENCING;
                     if held.duty != Some(duty) || (may_return && self.is_fenced(&id)) {
                         let restarts = held.duty.map(|it| it.revision.restarts);
-                        let recopy =
-                            stored.restarts.recopy
- && restarts.is_some_and(|it| it != duty.revision.restarts);
+                        let recopy = stored.restarts.recopy
+                            && restarts.is_some_and(|it| it != duty.revision.restarts);
                         self.launch(id, duty, stored.entry.clone(), recopy);
                     }
                 }

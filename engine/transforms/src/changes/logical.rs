@@ -4,6 +4,7 @@
 
 use bumpalo::collections::String as ArenaString;
 use jiff::civil;
+use rowtide_model::calendar::Iso;
 use rowtide_model::{Arena, Field, Schema, Type, Value};
 use rowtide_schemas::calendar::{self, Unit};
 use rowtide_schemas::{connect, decimal};
@@ -23,7 +24,6 @@ const ENDLESS_YEAR: i64 = 5_877_611;
 const INFINITY: Value<'_> = Value::Verbatim("infinity");
 const MINUS_INFINITY: Value<'_> = Value::Verbatim("-infinity");
 
-const EPOCH: civil::DateTime = civil::datetime(1970, 1, 1, 0, 0, 0, 0);
 /// Of 400 years, after which the calendar repeats.
 const SECONDS_PER_CYCLE: i64 = 146_097 * 86_400;
 /// Marks well-known binary that has a reference system after its type.
@@ -267,8 +267,8 @@ fn iso<'a>(text: &'a str, ty: &Type, arena: &'a Arena) -> Option<Value<'a>> {
         }
     };
     let since = match ty {
-        Type::Instant => near.parse::<jiff::Timestamp>().ok()?.as_duration(),
-        _ => (near.trim_end_matches('Z').parse::<civil::DateTime>().ok()?).duration_since(EPOCH),
+        Type::Instant => Iso::parse(near)?.instant()?,
+        _ => Iso::parse(near)?.local()?,
     };
     let nanos = since.as_nanos() + i128::from(cycles * SECONDS_PER_CYCLE) * 1_000_000_000;
     Some(match ty {

@@ -7,6 +7,7 @@ mod shell;
 
 use base64::Engine as _;
 use base64::engine::general_purpose::STANDARD;
+use rowtide_model::calendar::Iso;
 
 use super::element::{append_binary, append_string, close, open};
 use super::{Decimal, Element, Elements, MAX_DEPTH, kind};
@@ -282,8 +283,8 @@ fn unwrap(wrapper: &[u8], out: &mut Vec<u8>) -> Option<u8> {
         ),
         b"$date" if first.kind == kind::INT64 => fixed(kind::DATE, first.bytes, out),
         b"$date" => {
-            let moment = text(first)?.parse::<jiff::Timestamp>().ok()?;
-            fixed(kind::DATE, &moment.as_millisecond().to_le_bytes(), out)
+            let moment = Iso::parse(text(first)?)?.instant()?;
+            fixed(kind::DATE, &(moment.as_millis() as i64).to_le_bytes(), out)
         }
         b"$binary" => {
             let subtype = u8::from_str_radix(text(part("subType")?)?, 16).ok()?;
