@@ -268,7 +268,7 @@ fn iso<'a>(text: &'a str, ty: &Type, arena: &'a Arena) -> Option<Value<'a>> {
     };
     let since = match ty {
         Type::Instant => Iso::parse(near)?.instant()?,
-        _ => Iso::parse(near)?.local()?,
+        _ => Iso::parse(near.trim_end_matches('Z'))?.local()?,
     };
     let nanos = since.as_nanos() + i128::from(cycles * SECONDS_PER_CYCLE) * 1_000_000_000;
     Some(match ty {
