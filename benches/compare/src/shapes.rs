@@ -31,6 +31,8 @@ pub struct Shape {
     pub tables: Vec<String>,
     /// A PL/pgSQL statement that inserts the rows numbered `low` to `high`.
     pub insert: String,
+    /// Takes the place of the insert in the stream, and makes the changes `low` to `high`.
+    pub change: Option<&'static str>,
     /// What the events should hold, as a select list.
     pub expected: &'static str,
     pub copied: u64,
@@ -64,6 +66,7 @@ pub fn shapes(rows: u64) -> Vec<Shape> {
         schema: ORDERS.into(),
         tables: vec!["orders".into()],
         insert: "INSERT INTO orders SELECT * FROM make_orders(low, high)".into(),
+        change: None,
         expected: "*",
         copied: rows,
         streamed: rows,
@@ -128,6 +131,50 @@ pub fn shapes(rows: u64) -> Vec<Shape> {
                 rows / 8_000,
                 "id bigint PRIMARY KEY, body text",
                 "i, (SELECT string_agg(md5(i || '-' || j), '') FROM generate_series(1, 31250) j)",
+            )
+        },
+        Shape {
+            schema: "CREATE TYPE mood AS ENUM ('calm', 'cross');
+                     CREATE TABLE t (id uuid PRIMARY KEY, mood mood, host inet, share float8,
+                                     counts int[], tags text[], words text, detail jsonb)"
+                .into(),
+            ..table(
+                "other-types",
+                "Random UUID keys, arrays, enums and escapes",
+                usual,
+                "",
+                r#"md5(i::text)::uuid, (enum_range(NULL::mood))[1 + i % 2], '10.0.0.0'::inet + i % 65536,
+                   i + 0.5, ARRAY[i, i % 7, NULL], ARRAY['a b', md5(i::text)], E'"größe"\t東京\n' || i,
+                   jsonb_build_object('n', i, 'path', jsonb_build_array('a', i % 5))"#,
+            )
+        },
+        Shape {
+            schema: format!(
+                "CREATE TABLE t (id bigint, shard int, note text, PRIMARY KEY (shard, id))
+                 PARTITION BY LIST (shard); {}",
+                String::from_iter(
+                    (0..100)
+                        .map(|n| format!("CREATE TABLE t_{n} PARTITION OF t FOR VALUES IN ({n});"))
+                )
+            ),
+            ..table(
+                "partitions",
+                "100 partitions",
+                usual,
+                "",
+                "i, i % 100, repeat(md5(i::text), 4)",
+            )
+        },
+        Shape {
+            // Postgres does not send the body again, so a topic's event needs a look-up.
+            change: Some("UPDATE t SET views = views + 1 WHERE id BETWEEN low AND high"),
+            per_transaction: 100,
+            ..table(
+                "unsent-values",
+                "Updates beside a 4 kB value",
+                rows / 40,
+                "id bigint PRIMARY KEY, views int, body text",
+                "i, 0, (SELECT string_agg(md5(i || '-' || j), '') FROM generate_series(1, 125) j)",
             )
         },
         Shape {
@@ -266,7 +313,13 @@ impl Shape {
             .iter()
             .fold(rowtide, |line, (key, value)| line.set(key, value));
 
-        let fill = |first, last| Ok(self.fill(&db, first, last));
+        let fill = |first: u64, last: u64| {
+            Ok(match self.change.filter(|_| first > self.copied) {
+                // Each row is changed once, so its bytes count twice.
+                Some(change) => 2 * self.doing(change).fill(&db, 1, self.streamed),
+                None => self.fill(&db, first, last),
+            })
+        };
         let runs = Runs::measure(&rowtide, self.copied, self.streamed, fill)?;
 
         let mut session = db.session();
@@ -275,11 +328,20 @@ impl Shape {
                 &mut session,
                 &format!("SELECT {} FROM {table}", self.expected),
             )?;
-            rows.check_copy(bench.topic(&db.topic(table)))?;
+            let events = rows.len() + self.change.map_or(0, |_| self.streamed);
+            rows.check_changes(rows.emptied(), bench.topic(&db.topic(table)), events)?;
             bench.broker.delete_topic(&db.topic(table));
         }
         runs.report(&self.title, report);
         Ok(())
+    }
+
+    /// With `statement` in the place of its insert.
+    pub fn doing(&self, statement: &str) -> Self {
+        Self {
+            insert: statement.into(),
+            ..self.clone()
+        }
     }
 
     /// Inserts the rows `first` to `last`.

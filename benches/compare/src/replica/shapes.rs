@@ -33,8 +33,6 @@ enum Route {
 
 struct Trial {
     shape: Shape,
-    /// Takes the place of the shape's insert in the stream, and makes the changes `low` to `high`.
-    change: Option<&'static str>,
     route: Route,
 }
 
@@ -55,9 +53,8 @@ fn shape(rows: u64, name: &str) -> Shape {
 }
 
 fn trials(rows: u64) -> Vec<Trial> {
-    let inserts = |shape| Trial {
+    let usual = |shape| Trial {
         shape,
-        change: None,
         route: Route::Postgres,
     };
     let orders = |name, title: &str| Shape {
@@ -70,9 +67,9 @@ fn trials(rows: u64) -> Vec<Trial> {
         // The procedure commits after each 1,000 changes itself.
         shape: Shape {
             per_transaction: rows,
+            change: Some("CALL churn_orders(((high - low + 1) / 1000)::int)"),
             ..orders(name, title)
         },
-        change: Some("CALL churn_orders(((high - low + 1) / 1000)::int)"),
         route,
     };
     let mut delayed = churn("delay", "A 20 ms round trip to the target", Route::Postgres);
@@ -90,24 +87,27 @@ fn trials(rows: u64) -> Vec<Trial> {
                     "INSERT INTO t SELECT i, i / 100000, 0, '' FROM generate_series(low, high) i"
                         .into(),
                 per_transaction: 1,
+                change: Some(
+                    "UPDATE t SET balance = balance + 1 WHERE id = 1 + low * 7919 % (SELECT max(id) FROM t)",
+                ),
                 ..orders("one-row-transactions", "One-row transactions")
             },
-            change: Some(
-                "UPDATE t SET balance = balance + 1 WHERE id = 1 + low * 7919 % (SELECT max(id) FROM t)",
-            ),
             route: Route::Contested,
         },
-        inserts(Shape {
+        usual(Shape {
             schema: SHOP.into(),
             tables: ["customers", "orders", "lines"].map(String::from).into(),
             insert: "CALL load_shop(low, high)".into(),
             per_transaction: 100,
             ..orders("foreign-keys", "Foreign keys, as a plain owner")
         }),
-        inserts(shape(rows, "wide-rows")),
-        inserts(shape(rows, "small-tables")),
-        inserts(shape(rows, "text-keys")),
-        inserts(shape(rows, "large-values")),
+        usual(shape(rows, "wide-rows")),
+        usual(shape(rows, "small-tables")),
+        usual(shape(rows, "text-keys")),
+        usual(shape(rows, "large-values")),
+        usual(shape(rows, "other-types")),
+        usual(shape(rows, "partitions")),
+        usual(shape(rows, "unsent-values")),
         Trial {
             shape: Shape {
                 schema: format!(
@@ -116,9 +116,11 @@ fn trials(rows: u64) -> Vec<Trial> {
                 ),
                 copied: rows / 20,
                 streamed: rows / 200,
+                change: Some(
+                    "DELETE FROM orders WHERE id % 10 = 0 AND id / 10 BETWEEN low AND high",
+                ),
                 ..keyless
             },
-            change: Some("DELETE FROM orders WHERE id % 10 = 0 AND id / 10 BETWEEN low AND high"),
             route: Route::Postgres,
         },
         churn("history", "A history", Route::History),
@@ -140,7 +142,6 @@ pub fn measure(site: &Site, report: &mut Report, wanted: impl Fn(&str) -> bool) 
 pub fn one_transaction(site: &Site, report: &mut Report) -> Result<()> {
     let trial = Trial {
         shape: shape(site.rows, "large-transaction"),
-        change: None,
         route: Route::Postgres,
     };
     let what = format!("One transaction of {} rows", count(trial.shape.streamed));
@@ -165,6 +166,7 @@ impl Trial {
             title,
             copied,
             streamed,
+            change,
             ..
         } = &self.shape;
         let source = Database::create_on(&site.source);
@@ -189,11 +191,11 @@ impl Trial {
             rowtide = rowtide.set("write.mode", "history");
         }
 
-        let mut work = self.shape.clone();
-        if self.change.is_some() {
-            work.per_transaction = *copied;
+        let mut load = self.shape.clone();
+        if change.is_some() {
+            load.per_transaction = *copied;
         }
-        work.write(&source, 1, *copied);
+        load.write(&source, 1, *copied);
         settle(&source);
         let copy = site.time_run(&rowtide)?;
         match &target {
@@ -207,12 +209,10 @@ impl Trial {
             .transpose()?
             .map(|(dumped, _)| Subscription::hold(&source, table, dumped));
 
-        work.per_transaction = self.shape.per_transaction;
-        let first = self.change.map_or(copied + 1, |change| {
-            work.insert = change.into();
-            1
-        });
-        work.write(&source, first, first + streamed - 1);
+        match change {
+            Some(change) => self.shape.doing(change).write(&source, 1, *streamed),
+            None => self.shape.write(&source, copied + 1, copied + streamed),
+        }
         let stream = site.time_run(&rowtide)?;
         let peer = subscription
             .as_mut()
