@@ -132,6 +132,15 @@ impl<T: Kind> Deref for Handle<T> {
     }
 }
 
+impl<T: Kind> Handle<T> {
+    /// Blocks until it is closed, which a drop leaves to another thread.
+    pub fn close_here(mut self) {
+        if let Some(client) = self.client.take() {
+            (self.before_closing)(&client);
+        }
+    }
+}
+
 impl<T: Kind> Drop for Handle<T> {
     fn drop(&mut self) {
         let (client, action) = (self.client.take(), self.before_closing);

@@ -73,7 +73,7 @@ impl Membership {
                 }
             }
             // This leaves the group, which `leave` learns from the end of `refuse`.
-            drop(consumer);
+            consumer.close_here();
         };
         let spawned = thread::Builder::new().spawn(serve);
         spawned.map_err(|cause| Error::stop("cannot start a thread").because(cause))?;

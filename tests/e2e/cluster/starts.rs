@@ -4,7 +4,7 @@ use std::fs;
 
 use rdkafka::consumer::{BaseConsumer, Consumer};
 use rowtide_kit::servers::{Kafka, command, free_port};
-use rowtide_kit::{Broker, Cluster, Database, Event, Files, PATIENCE, Signal, Worker};
+use rowtide_kit::{Broker, Cluster, Database, Event, Files, PATIENCE, Signal, Worker, wait_until};
 use serde_json::{Value, json};
 
 use super::{cluster, jdbc};
@@ -108,6 +108,27 @@ fn two_groups_cannot_share_their_connectors() {
     line.finish()
         .expect_code(1)
         .expect_log("give this worker their group.id");
+}
+
+#[test]
+fn a_worker_that_is_told_to_end_leaves_its_group_and_logs_no_error() {
+    let cluster = cluster("session.timeout.ms=600000");
+    let consumer: BaseConsumer = Broker::shared().config().create().unwrap();
+    for _ in 0..3 {
+        let mut worker = cluster.join();
+        let alone = format!("the cluster's workers are {}\n", worker.api.worker_id());
+        worker.process.wait_for_log(&alone);
+        let log = worker.process.terminate().stderr;
+        assert!(!log.contains("ERROR"), "{log}");
+        wait_until("the group to be empty", || {
+            let listed = consumer.fetch_group_list(Some(&cluster.name), PATIENCE);
+            listed
+                .unwrap()
+                .groups()
+                .iter()
+                .all(|it| it.state() == "Empty")
+        });
+    }
 }
 
 #[test]
