@@ -25,6 +25,11 @@ pub enum Host {
 /// It holds for every scenario, so they do not each hand it on.
 pub static HOST: OnceLock<Host> = OnceLock::new();
 
+/// Some figures are only taken of `rowtide run`.
+pub fn is_worker() -> bool {
+    HOST.get().is_some_and(|host| *host != Host::Run)
+}
+
 /// How long nothing must move, and the machine rest, before a worker counts as done.
 const REST: Duration = Duration::from_secs(1);
 
@@ -40,6 +45,7 @@ pub enum Hosted {
 
 impl Hosted {
     pub fn spawn(line: &Rowtide) -> Result<Self> {
+        // A pipeline's name, and so its position, depends on its cluster.
         static CLUSTER: OnceLock<Cluster> = OnceLock::new();
         let program = line.without_args();
         let worker = match HOST.get().copied().unwrap_or_default() {
@@ -111,7 +117,7 @@ fn connector(arguments: &[String]) -> Result<(String, Value)> {
 
 /// Does all the work that is waiting for `line`.
 pub fn catch_up(line: &Rowtide) -> Result<Usage> {
-    if HOST.get().is_none_or(|host| *host == Host::Run) {
+    if !is_worker() {
         let (usage, exit) = Usage::of_command(&line.once())?;
         let (status, log) = (exit.status, exit.stderr);
         ensure!(status.success(), "rowtide failed ({status}):\n{log}");

@@ -6,7 +6,7 @@ use anyhow::Result;
 use rowtide_kit::{Probe, Rowtide};
 
 use crate::bench::{Bench, settle};
-use crate::host::catch_up;
+use crate::host::{catch_up, is_worker};
 use crate::orders::{Orders, PostgresOrders};
 use crate::report::{Goal, Pair, Report};
 use crate::throughput::{Track, compare, race};
@@ -75,11 +75,13 @@ pub fn polls(bench: &Bench, report: &mut Report) -> Result<()> {
     ));
     let backlog = catch_up(&rowtide)?;
 
-    let idle = idle(bench, &orders, &rowtide)?;
+    let idle = (!is_worker())
+        .then(|| idle(bench, &orders, &rowtide))
+        .transpose()?;
     let (changes, topic) = (inserts + updates, bench.topic(&orders.topic()));
-    (orders.ledger()?).check_changes(earlier, topic, changes + 1)?;
+    (orders.ledger()?).check_changes(earlier, topic, changes + u64::from(idle.is_some()))?;
     report.shape("Polled changes", "poll", changes, bytes as u64, backlog);
-    for (what, unit, figure) in idle {
+    for (what, unit, figure) in idle.into_iter().flatten() {
         let title = format!("Idle, with a poll every {:?}: {what}", IDLE[0]);
         let figures = Pair {
             rowtide: Some(figure / IDLE[1].as_secs_f64()),

@@ -9,7 +9,7 @@ use anyhow::{Result, ensure};
 use rowtide_kit::{Answer, Database, PATIENCE, Receiver, Request, Rowtide};
 
 use crate::bench::{Bench, orders};
-use crate::host::catch_up;
+use crate::host::{Hosted, catch_up, is_worker};
 use crate::ledger::Ledger;
 use crate::report::{Goal, Pair, Report};
 use crate::usage;
@@ -25,7 +25,7 @@ pub fn measure(binary: &Path, rows: u64, report: &mut Report) -> Result<()> {
     let db = orders(&server, rows / 10);
     let run = (Rowtide::new(binary).quiet()).args(["run", &db.url(), &receiver.url()]);
     let run = run.set("http.signing.secrets", SECRET);
-    run.once().succeed();
+    catch_up(&run)?;
     let ledger = || Ledger::read(&mut db.session(), "TABLE orders");
 
     for (title, batch, transactions) in [
@@ -35,11 +35,15 @@ pub fn measure(binary: &Path, rows: u64, report: &mut Report) -> Result<()> {
         let (run, earlier) = (run.set("http.batch.max.events", batch), ledger()?);
         db.sql(&format!("CALL churn_orders({transactions})"));
         db.superuser().sql("CHECKPOINT");
-        let (what, peak) = (
-            format!("{title}: peak memory, stalled"),
-            stalled(&run, &receiver)?,
-        );
-        report.compare(&what, "MB", alone(peak), Goal::AtMost(128.0));
+        if !is_worker() {
+            let what = format!("{title}: peak memory, stalled");
+            report.compare(
+                &what,
+                "MB",
+                alone(stalled(&run, &receiver)?),
+                Goal::AtMost(128.0),
+            );
+        }
 
         let (usage, changes) = (catch_up(&run)?, transactions * 1_000);
         let (requests, mut ids) = (receiver.take_requests(), HashSet::new());
@@ -89,8 +93,8 @@ fn latencies(run: &Rowtide, db: &Database, receiver: &Receiver) -> Result<Vec<f6
         let _ = tell.send(request.clone());
         Answer::status(204)
     });
-    let (mut running, mut session, mut millis) = (run.spawn(), db.session(), Vec::new());
-    running.wait_for_log("streaming");
+    let (mut running, mut session, mut millis) = (Hosted::spawn(run)?, db.session(), Vec::new());
+    running.process().wait_for_log("streaming");
     let top = session.int("SELECT max(id) FROM orders");
     for id in (top + 1..).take(2_000) {
         session.sql(&format!(
