@@ -6,9 +6,12 @@ use bumpalo::collections::String as ArenaString;
 use jiff::fmt::StdFmtWrite;
 use jiff::fmt::strtime::BrokenDownTime;
 use jiff::tz::Offset;
-use jiff::{Timestamp, civil};
+use jiff::{SignedDuration, Timestamp, civil};
 use rowtide_model::Arena;
+use rowtide_model::calendar::EPOCH;
 use rowtide_model::settings::Setting;
+
+use crate::moment::SECOND;
 
 /// The ways to write a zone, the most usual first.
 const ZONES: [&str; 7] = ["Z", "%:z", "%z", "%:::z", "UTC", "GMT", "GMT%:z"];
@@ -115,7 +118,9 @@ impl Setting for DateFormat {
 impl DateFormat {
     /// `None` for a year that the pattern cannot hold.
     pub fn write<'a>(&self, nanos: i128, arena: &'a Arena) -> Option<&'a str> {
-        let moment = Offset::UTC.to_datetime(Timestamp::from_nanosecond(nanos).ok()?);
+        // A `Timestamp` ends before the last day of 9999.
+        let since = SignedDuration::new((nanos / SECOND).try_into().ok()?, (nanos % SECOND) as i32);
+        let moment = EPOCH.checked_add(since).ok()?;
         let mut text = StdFmtWrite(ArenaString::with_capacity_in(32, arena));
         let written = BrokenDownTime::from(moment).format(&self.for_writing, &mut text);
         written.ok().map(|()| text.0.into_bump_str())
@@ -141,8 +146,20 @@ impl DateFormat {
         found.set_minute(found.minute().or(Some(0))).ok()?;
         found.set_second(found.second().or(Some(0))).ok()?;
         let moment = civil::DateTime::from_parts(found.to_date().ok()?, found.to_time().ok()?);
-        let since = moment.duration_since(civil::datetime(1970, 1, 1, 0, 0, 0, 0));
         let offset = found.offset().unwrap_or(Offset::UTC);
-        Some(since.as_nanos() - i128::from(offset.seconds()) * 1_000_000_000)
+        Some(moment.duration_since(EPOCH).as_nanos() - i128::from(offset.seconds()) * SECOND)
+    }
+}
+
+#[test]
+fn writes_what_it_reads_from_the_year_1_to_the_end_of_9999() {
+    let format = <DateFormat as Setting>::parse("yyyy-MM-dd HH:mm:ss.SSS").unwrap();
+    let arena = Arena::new();
+    for text in [
+        "0001-01-01 00:00:00.000",
+        "1969-12-31 23:59:59.999",
+        "9999-12-31 23:59:59.999",
+    ] {
+        assert_eq!(format.write(format.read(text).unwrap(), &arena), Some(text));
     }
 }
