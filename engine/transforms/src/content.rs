@@ -222,6 +222,12 @@ pub(crate) fn unlike_rows() -> Error {
     Error::bad_record("an envelope's `before` and `after` differ in type")
 }
 
+#[cold]
+pub(crate) fn no_after(op: Op) -> Error {
+    let op = op.as_str();
+    Error::bad_record(format!("an envelope with `op` {op} has no `after`"))
+}
+
 fn source_of(document: Value<'_>) -> [Value<'_>; SOURCE.len()] {
     SOURCE.map(|name| member(document, name))
 }

@@ -7,7 +7,7 @@ use rowtide_schemas::json;
 use super::plan::{Plan, Writer};
 use super::topic::Topic;
 use super::{Parts, Row, Shared};
-use crate::content::{Heading, member};
+use crate::content::{Heading, member, no_after};
 
 /// On the delete by which Debezium begins to report a change of key. A tombstone and a create follow.
 const NEW_KEY: &str = "__debezium.newkey";
@@ -58,12 +58,7 @@ impl<'a> Sender<'a> {
                 (old, _) => self.emit(plan, op, [old, None], next),
             },
             Op::Read | Op::Create | Op::Update => {
-                let after = parts.after.ok_or_else(|| {
-                    Error::bad_record(format!(
-                        "an envelope with `op` {} has no `after`",
-                        op.as_str()
-                    ))
-                })?;
+                let after = parts.after.ok_or_else(|| no_after(op))?;
                 let (after, has_gaps) = whole(after)?;
                 let before = if parts.before.is_some() && op == Op::Update {
                     old()?

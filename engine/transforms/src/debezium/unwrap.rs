@@ -278,6 +278,9 @@ impl Step for Flat {
             };
         }
         if change.after.is_missing() {
+            if let Some(op @ (Op::Read | Op::Create | Op::Update)) = change.op {
+                return Err(content::no_after(op));
+            }
             self.deletes.note(&record.origin);
             return self.delete(record, &change, arena, next);
         }

@@ -179,6 +179,15 @@ fn a_delete_gives_one_tombstone_and_a_lone_tombstone_stays() {
 }
 
 #[test]
+fn an_update_that_lacks_its_new_row_does_not_become_a_tombstone() {
+    let mut pipe = Pipe::new(build(&one("ExtractNewRecordState")).unwrap());
+    let partial = envelope("users", "u", "null", "null");
+    let error = pipe.send("1", &partial, drop_record).unwrap_err();
+    assert_eq!(error.kind(), ErrorKind::BadRecord);
+    assert!(error.message().contains("has no `after`"), "{error}");
+}
+
+#[test]
 fn an_envelope_whose_rows_differ_in_type_is_a_bad_record() {
     let (narrow, wide) = (structure(&[]), structure(&[("a", TEXT), ("b", TEXT)]));
     let members = [
