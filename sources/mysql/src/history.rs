@@ -129,18 +129,18 @@ impl History {
         if position <= self.applied {
             return Vec::new();
         }
-        let (earlier, charset) = (self.catalog.tables.clone(), self.catalog.charset.clone());
-        let changed = self.catalog.apply(statement);
+        let charset = self.catalog.charset.clone();
+        let changed = self.catalog.replace(statement);
         // One that changes nothing now would change nothing if it came again.
         if !changed.is_empty() || charset != self.catalog.charset {
             self.applied = position;
             self.unsaved.get_or_insert_default();
         }
 
-        for name in &changed {
-            self.replaced(name, earlier.get(name).cloned(), position);
+        for (name, earlier) in &changed {
+            self.replaced(name, earlier.clone(), position);
         }
-        changed
+        changed.into_keys().collect()
     }
 
     /// Takes the server's word that a table is as `definition` says, from `position` on.

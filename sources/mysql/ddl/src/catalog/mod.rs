@@ -12,7 +12,7 @@ mod rename;
 mod tracked;
 mod values;
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use rowtide_client_mysql::definition::Definition;
@@ -50,14 +50,19 @@ impl Catalog {
     /// Returns the names whose entry was added, changed or removed, and those of tables with DDL that
     /// changes no entry, such as a new index.
     pub fn apply(&mut self, statement: &Statement) -> Vec<Name> {
+        self.replace(statement).into_keys().collect()
+    }
+
+    /// As [`Catalog::apply`], and gives each name with the entry that it had before.
+    pub fn replace(&mut self, statement: &Statement) -> BTreeMap<Name, Option<Arc<Tracked>>> {
         let mut edit = Edit {
             database: statement.session.dialect.fold(&self.database),
             catalog: self,
             session: &statement.session,
-            touched: BTreeSet::new(),
+            touched: BTreeMap::new(),
         };
         edit.apply(&statement.action);
-        Vec::from_iter(edit.touched)
+        edit.touched
     }
 
     /// Takes `information_schema`'s word for a table, and says whether that changed anything. A table
@@ -107,7 +112,8 @@ struct Edit<'a> {
     session: &'a Session,
     /// The catalog's, as the statement has it.
     database: Name,
-    touched: BTreeSet<Name>,
+    /// Each with its entry from before the statement.
+    touched: BTreeMap<Name, Option<Arc<Tracked>>>,
 }
 
 impl Edit<'_> {
@@ -117,7 +123,7 @@ impl Edit<'_> {
 
     fn table(&mut self, name: &Name) -> Option<&mut Tracked> {
         let table = self.catalog.tables.get_mut(name)?;
-        self.touched.insert(name.clone());
+        (self.touched.entry(name.clone())).or_insert_with(|| Some(table.clone()));
         Some(Arc::make_mut(table))
     }
 
@@ -126,13 +132,13 @@ impl Edit<'_> {
     }
 
     fn insert(&mut self, name: &Name, table: Tracked) {
-        self.touched.insert(name.clone());
-        self.catalog.tables.insert(name.clone(), table.into());
+        let earlier = self.catalog.tables.insert(name.clone(), table.into());
+        self.touched.entry(name.clone()).or_insert(earlier);
     }
 
     fn remove(&mut self, name: &Name) -> Option<Arc<Tracked>> {
         let table = self.catalog.tables.remove(name)?;
-        self.touched.insert(name.clone());
+        (self.touched.entry(name.clone())).or_insert_with(|| Some(table.clone()));
         Some(table)
     }
 
@@ -184,9 +190,9 @@ impl Edit<'_> {
             }
             Action::AnyDdl(databases) if databases.contains(&self.database) => {
                 for (name, table) in &mut self.catalog.tables {
+                    self.touched.insert(name.clone(), Some(table.clone()));
                     Arc::make_mut(table)
                         .forget("a statement that may have changed it was not understood");
-                    self.touched.insert(name.clone());
                 }
             }
             _ => {}
@@ -207,8 +213,8 @@ impl Edit<'_> {
             DatabaseChange::Drop => (true, &None),
         };
         if empties {
-            self.touched
-                .extend(std::mem::take(&mut self.catalog.tables).into_keys());
+            let all = std::mem::take(&mut self.catalog.tables).into_iter();
+            (self.touched).extend(all.map(|(name, table)| (name, Some(table))));
         }
         self.catalog.charset = match charset {
             Some(Charset::Named(name)) => name.clone(),

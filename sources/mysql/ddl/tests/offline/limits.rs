@@ -55,9 +55,12 @@ proptest! {
         let mut session = Session { sql_mode, ..Session::after(MIGRATIONS) };
         let before = session.catalog.tables.clone();
         let sql = format!("{}{}", &line[..cuts[0].index(line.len())], &other[cuts[1].index(other.len())..]);
-        let reported = session.catalog.apply(&session.parse(&sql));
+        let reported = session.catalog.replace(&session.parse(&sql));
+        for (name, earlier) in &reported {
+            prop_assert_eq!(earlier.as_ref(), before.get(name));
+        }
         let mut tables = [before, session.catalog.tables];
-        tables.iter_mut().for_each(|it| it.retain(|name, _| !reported.contains(name)));
+        tables.iter_mut().for_each(|it| it.retain(|name, _| !reported.contains_key(name)));
         prop_assert_eq!(&tables[0], &tables[1]);
     }
 }
