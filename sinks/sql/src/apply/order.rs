@@ -1,6 +1,7 @@
 //! Puts the steps for the tables of one stretch in order.
 
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
+use std::mem::take;
 
 use rowtide_model::Arena;
 
@@ -9,6 +10,7 @@ use super::frame::Change;
 use super::replay::replay;
 use super::script::Script;
 use super::{Bound, Care, Tables, history};
+use crate::dialect::Place;
 
 /// Where foreign keys are checked, parents are written before their children and deleted after them.
 pub fn write_script<'a>(
@@ -66,38 +68,67 @@ pub fn write_script<'a>(
         }
         return;
     }
-    let mut ordered = parents_first(tied);
-    ordered
-        .iter_mut()
-        .rev()
-        .for_each(|folded| script.append(std::mem::take(&mut folded.clear)));
-    ordered
-        .iter_mut()
-        .for_each(|folded| script.append(std::mem::take(&mut folded.writes)));
-    ordered
-        .into_iter()
-        .rev()
-        .for_each(|folded| script.append(folded.deletes));
+    let order = parents_first(&Vec::from_iter(tied.iter().map(|(table, _)| {
+        let parents = table.ties.as_ref().map_or(&[][..], |ties| &ties.parents);
+        (&table.layout.place, parents)
+    })));
+    for &at in order.iter().rev() {
+        script.append(take(&mut tied[at].1.clear));
+    }
+    for &at in &order {
+        script.append(take(&mut tied[at].1.writes));
+    }
+    for &at in order.iter().rev() {
+        script.append(take(&mut tied[at].1.deletes));
+    }
 }
 
+/// The indexes of `tables`, each of which comes with its parents.
+///
 /// A cycle is entered anywhere. If that clashes, the source's own order is taken.
-fn parents_first<T>(mut tables: Vec<(&Bound, T)>) -> Vec<T> {
-    let mut ordered = Vec::new();
-    while !tables.is_empty() {
-        let waits_for = |child: &Bound, parent: &Bound| {
-            child.number != parent.number
-                && child
-                    .ties
-                    .iter()
-                    .any(|ties| ties.parents.contains(&parent.layout.place))
-        };
-        let is_free =
-            |(child, _): &(&Bound, T)| !tables.iter().any(|(parent, _)| waits_for(child, parent));
-        ordered.push(
-            tables
-                .remove(tables.iter().position(is_free).unwrap_or(0))
-                .1,
-        );
+fn parents_first(tables: &[(&Place, &[Place])]) -> Vec<usize> {
+    let mut children = HashMap::<&Place, Vec<usize>>::new();
+    for (child, &(_, parents)) in tables.iter().enumerate() {
+        for parent in parents {
+            children.entry(parent).or_default().push(child);
+        }
     }
-    ordered
+    let children_of = |parent: usize| {
+        let all = children.get(tables[parent].0).into_iter().flatten();
+        all.copied().filter(move |child| *child != parent)
+    };
+    let mut awaited = vec![0usize; tables.len()];
+    for child in (0..tables.len()).flat_map(children_of) {
+        awaited[child] += 1;
+    }
+    // Those that wait for none sort first.
+    let mut left = BTreeSet::from_iter((0..tables.len()).map(|at| (awaited[at] > 0, at)));
+    let mut order = Vec::new();
+    while let Some((_, next)) = left.pop_first() {
+        order.push(next);
+        for child in children_of(next) {
+            awaited[child] -= 1;
+            if awaited[child] == 0 && left.remove(&(true, child)) {
+                left.insert((false, child));
+            }
+        }
+    }
+    order
+}
+
+#[test]
+fn parents_come_first_in_a_long_chain_and_a_cycle_is_entered() {
+    let places = Vec::from_iter((0..=5000).map(|number| Place {
+        schema: None,
+        table: format!("t{number}").into(),
+    }));
+    // Each refers to itself and to the next.
+    let chain = Vec::from_iter(places.windows(2).map(|pair| (&pair[0], pair)));
+    assert!(parents_first(&chain).into_iter().eq((0..5000).rev()));
+    let cycle = [
+        (&places[0], &places[1..2]),
+        (&places[1], &places[..1]),
+        (&places[2], &places[..0]),
+    ];
+    assert_eq!(parents_first(&cycle), [2, 0, 1]);
 }
