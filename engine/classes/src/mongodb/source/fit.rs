@@ -13,10 +13,32 @@ use crate::mongodb::at_path;
 /// Among more members than this, a search pays for sorting them.
 const WIDE: usize = 128;
 
+/// How many more fields a document's objects may lack. An inferred schema gives each object of an
+/// array the fields of all others, so the work could grow with the square of their count.
+pub(super) struct Gaps(pub usize);
+
+impl Gaps {
+    pub const INFERRED: Self = Self(4_000_000);
+    pub const UNLIMITED: Self = Self(usize::MAX);
+
+    #[inline]
+    pub fn spend(&mut self, count: usize) -> Result<()> {
+        self.0 = self.0.checked_sub(count).ok_or_else(|| {
+            let most = Self::INFERRED.0;
+            Error::bad_record(format!(
+                "the objects in a document's arrays lack over {most} of each other's fields"
+            ))
+            .help("set output.schema.value in place of inferring one, or use `pipeline`")
+        })?;
+        Ok(())
+    }
+}
+
 pub(super) struct Fitter<'a, 's> {
     pub formatter: Formatter,
     pub arena: &'a Arena,
     pub scratch: &'s mut Vec<u8>,
+    pub gaps: Gaps,
 }
 
 impl<'a> Fitter<'a, '_> {
@@ -83,6 +105,8 @@ impl<'a> Fitter<'a, '_> {
         for member in Elements::of(document)? {
             members.push(member?);
         }
+        self.gaps
+            .spend(fields.len().saturating_sub(members.len()))?;
         // A document that serves as a map has a field for each key, if its schema is inferred.
         let is_wide = members.len() > WIDE;
         if is_wide {
@@ -181,8 +205,10 @@ mod tests {
             formatter: Formatter::Default,
             arena: &Arena::new(),
             scratch: &mut Vec::new(),
+            gaps: Gaps(1),
         };
         let expected = Vec::from_iter([Value::Null].into_iter().chain((1..=COUNT).map(Value::Int)));
         assert!(fitter.record(&document, &fields).unwrap() == Value::Struct(&expected));
+        assert!(fitter.record(&document, &fields).is_err(), "no gap is left");
     }
 }

@@ -9,7 +9,7 @@ use rowtide_model::{
     Arena, Context, Error, Record, Result, Schema, Shape, Type, Value, lock, part,
 };
 
-use super::fit::Fitter;
+use super::fit::{Fitter, Gaps};
 use super::infer;
 use super::json::Formatter;
 use super::topics::Topics;
@@ -86,6 +86,10 @@ impl Config {
                 formatter,
                 arena,
                 scratch: buffer,
+                gaps: match self.value {
+                    Output::Inferred => Gaps::INFERRED,
+                    _ => Gaps::UNLIMITED,
+                },
             }
             .value(element, schema),
         }
@@ -237,7 +241,7 @@ impl Step for Publisher {
                 let document = Element::new(kind::DOCUMENT, "", document);
                 work.value.clear();
                 infer::outline(document, &mut work.value, 0)?;
-                let infer = || Ok(config.shape(infer::schema(document)?));
+                let infer = || Ok(config.shape(infer::schema(document, Gaps::INFERRED)?));
                 route
                     .inferred
                     .insert(work.shapes.get(&work.value, infer)?.clone())
