@@ -33,7 +33,7 @@ const OUTAGES: [i32; 31] = [
 /// a write with one of these to relieve its cache, and which one depends on what else is written.
 const CACHE_FULL: [i32; 3] = [112, 365, 388];
 const DISK_FULL: i32 = 14031;
-/// Tells these codes from those of a sink, whose errors pass through the source.
+/// Tells these codes from those of other systems.
 const OURS: &str = "mongodb ";
 const RETRY_LABELS: [&str; 2] = ["ResumableChangeStreamError", "RetryableError"];
 
@@ -117,6 +117,15 @@ pub fn code_of(error: &Error) -> Option<i32> {
     error.code()?.strip_prefix(OURS)?.parse().ok()
 }
 
+/// For the error of a sink, which passes through the source. If that sink is a MongoDB too, its
+/// code would be taken for one of the source's server.
+pub fn from_sink(error: Error) -> Error {
+    match code_of(&error) {
+        Some(number) => error.with_code(format!("sink {number}")),
+        None => error,
+    }
+}
+
 /// The driver describes all that it knows of each server. Its address and its error are what helps.
 fn unreached(description: &str) -> String {
     let servers = description.split("{ Address: ").skip(1).map(|server| {
@@ -131,4 +140,12 @@ fn unreached(description: &str) -> String {
         none if none.is_empty() => "no server belongs to the replica set that the URL names".into(),
         servers => servers,
     }
+}
+
+#[test]
+fn a_sinks_code_is_not_the_sources() {
+    let refusal = Error::stop("MongoDB refuses").with_code(format!("{OURS}8"));
+    assert_eq!(code_of(&refusal), Some(8));
+    assert_eq!(code_of(&from_sink(refusal)), None);
+    assert!(from_sink(Error::look_again("a new column")).asks_to_look_again());
 }

@@ -13,7 +13,7 @@ pub mod token;
 use ::bson::Bson;
 
 pub use address::Address;
-pub use errors::{code, code_of, from_driver, is_outage, shortage};
+pub use errors::{code, code_of, from_driver, from_sink, is_outage, shortage};
 pub use hello::Hello;
 pub use location::{Location, OWN_PREFIX};
 

@@ -17,7 +17,7 @@ use std::sync::{Arc, Mutex};
 use futures_util::{StreamExt, TryStreamExt, stream};
 use mongodb::bson::{Bson, DateTime, RawArrayBuf, RawDocumentBuf, Timestamp, rawdoc};
 use mongodb::raw_batch_cursor::RawBatch;
-use rowtide_client_mongodb::{bson, code, code_of, from_driver, row};
+use rowtide_client_mongodb::{bson, code, code_of, from_driver, from_sink, row};
 use rowtide_model::source::{Layout, Part, PartReader, Plan, Rows, Snapshot, View};
 use rowtide_model::{
     Arena, Context, Envelope, Error, Event, Op, Result, TableName, Value, async_trait, lock, now_ms,
@@ -276,7 +276,7 @@ impl Reader {
             };
             arena.reset();
             let record = envelope.record(&event, &arena);
-            out.send(&record).await?;
+            out.send(&record).await.map_err(from_sink)?;
             last = place;
         }
         let last = last.map(|place| id_of(place).map_err(|_| lacks("_id")));
