@@ -41,13 +41,40 @@ impl Brake {
     }
 }
 
+/// An outage as the guard's looks see it. Only a delivery ends it, or `grace` with no bad look.
+struct Downtime {
+    outage: Outage,
+    last_down: Instant,
+}
+
+impl Downtime {
+    fn new() -> Self {
+        Self {
+            outage: Outage::default(),
+            last_down: Instant::now(),
+        }
+    }
+
+    /// For how long the pipeline has been down; `None` if it is up just now.
+    fn note(&mut self, status: &Status, grace: Duration) -> Option<Duration> {
+        if status.is_healthy() && status.phase != Phase::Paused {
+            if self.last_down.elapsed() > grace {
+                self.outage.end();
+            }
+            return None;
+        }
+        self.last_down = Instant::now();
+        Some(self.outage.note(status.delivered()))
+    }
+}
+
 pub(crate) async fn guard(instance: &Instance) -> Infallible {
     let Instance { spec, monitor, .. } = instance;
     let (budget, grace) = (spec.log_budget(), 3 * spec.config.longest_back_off);
     let period = LOOKS_PER_MEASUREMENT * spec.config.survey_interval;
     let first_warning = budget.map_or(FIRST_WARNING_BYTES, |it| FIRST_WARNING_BYTES.min(it / 2));
     let mut next_warning = first_warning;
-    let (mut outage, mut last_down) = (Outage::default(), Instant::now());
+    let mut downtime = Downtime::new();
     loop {
         tokio::time::sleep(period).await;
         if monitor.unmeasured_for() > 2 * period {
@@ -61,17 +88,10 @@ pub(crate) async fn guard(instance: &Instance) -> Infallible {
         } else if held < first_warning / 2 {
             next_warning = first_warning;
         }
-        if status.is_healthy() && status.phase != Phase::Paused {
-            if last_down.elapsed() > grace {
-                outage.end();
-            }
-            continue;
-        }
-        last_down = Instant::now();
         // One that was refused at its start may have been given another pipeline's name.
         let is_ours = (status.error.as_ref())
             .is_none_or(|it| it.is_transient() || (status.started && !it.is_taken_over()));
-        if outage.note(status.delivered()) >= grace
+        if downtime.note(&status, grace).is_some_and(|it| it >= grace)
             && is_ours
             && let Some(budget) = budget.filter(|budget| held > *budget)
             && let Err(error) = give_up(instance, budget).await
@@ -130,4 +150,23 @@ async fn give_up(instance: &Instance, budget: u64) -> Result<()> {
         tokio::time::sleep(Duration::from_millis(250)).await;
     }
     Err(Error::stop("another process runs this pipeline"))
+}
+
+#[test]
+fn an_outage_outlasts_good_starts_and_ends_after_the_grace() {
+    let (moment, hour) = (Duration::from_millis(2), Duration::from_secs(3600));
+    let [up, down] = [Phase::Streaming, Phase::Retrying].map(|phase| Status {
+        phase,
+        ..Status::default()
+    });
+    let mut downtime = Downtime::new();
+    downtime.note(&down, hour);
+    std::thread::sleep(moment);
+    assert_eq!(downtime.note(&up, hour), None);
+    assert!(downtime.note(&down, hour).unwrap() >= moment);
+
+    std::thread::sleep(moment);
+    let recovered = Instant::now();
+    assert_eq!(downtime.note(&up, moment / 2), None);
+    assert!(downtime.note(&down, hour).unwrap() <= recovered.elapsed());
 }
