@@ -22,6 +22,10 @@ impl Position {
         ordinal: u64::MAX,
     };
 
+    /// How far ahead a source puts its end, if its positions only count boundaries. It is more than
+    /// a run has, and few enough for a run every second for eight years.
+    pub const LEAP: u64 = 1 << 36;
+
     /// The place between transactions at `log`.
     pub fn at(log: u64) -> Self {
         Self { log, ordinal: 0 }

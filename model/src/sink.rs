@@ -18,6 +18,9 @@ use crate::{
     Checkpoint, Entries, Error, Finding, Origin, Record, Result, Shape, TableName, async_trait,
 };
 
+/// Where a SQL sink keeps its checkpoints. No source captures it.
+pub const STATE_TABLE: &str = "_rowtide_state";
+
 /// What the runtime and the source must know about a sink.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Capabilities {

@@ -13,8 +13,6 @@ use tokio::sync::Mutex;
 use crate::stream::Stream;
 
 const POLL: Duration = Duration::from_millis(50);
-/// More boundaries than a run has, and few enough for a run every second for eight years.
-const LEAP: u64 = 1 << 36;
 
 pub struct FileLog {
     /// It keeps its place between calls, and so needs no position to go on from.
@@ -62,7 +60,7 @@ impl Log for FileLog {
     }
 
     async fn end(&self) -> Result<Position> {
-        let far_ahead = || Position::at(self.opened_at.log + LEAP);
+        let far_ahead = || Position::at(self.opened_at.log + Position::LEAP);
         Ok(*self.end.get_or_init(far_ahead))
     }
 

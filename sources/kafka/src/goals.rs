@@ -11,9 +11,6 @@ use rowtide_model::Position;
 
 use crate::topics::Topics;
 
-/// More boundaries than a run has, and few enough for a run every second for eight years.
-const LEAP: u64 = 1 << 36;
-
 pub struct Goals {
     count: u64,
     open: VecDeque<Goal>,
@@ -33,7 +30,7 @@ impl Goals {
     }
 
     pub fn add(&mut self, ends: HashMap<String, Vec<Extent>>) -> Position {
-        let count = self.open.back().map_or(self.count, |goal| goal.count) + LEAP;
+        let count = self.open.back().map_or(self.count, |goal| goal.count) + Position::LEAP;
         self.open.push_back(Goal { count, ends });
         Position::at(count)
     }

@@ -2,9 +2,10 @@
 
 use rowtide_client_mysql::{Connection, Writer, quote_literal};
 use rowtide_model::cutover::{Inventory, Object, UNMOVED_SEQUENCES};
+use rowtide_model::sink::STATE_TABLE;
 use rowtide_model::{Finding, Result};
 
-use crate::server::{STATE_TABLE, Server};
+use crate::server::Server;
 
 const TABLES: &str = "table_name FROM information_schema.tables WHERE table_schema";
 const COLUMNS: &str =

@@ -4,14 +4,12 @@ use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex};
 
 use rowtide_client_mysql::{Address, Connection};
+use rowtide_model::sink::STATE_TABLE;
 use rowtide_model::{Error, Name, Position, Result, TableFilter, TableName};
 use rowtide_mysql_ddl::{Tracked, shadow_of};
 use rowtide_mysql_values::Mappings;
 
 use crate::Config;
-
-/// Where Rowtide's own SQL sink keeps positions.
-pub(crate) const STATE_TABLE: &str = "_rowtide_state";
 
 pub(crate) struct Server {
     pub address: Address,

@@ -4,13 +4,11 @@ use std::collections::HashSet;
 
 use regex::Regex;
 use rowtide_model::settings::Setting;
+use rowtide_model::sink::STATE_TABLE;
 use rowtide_model::{TableFilter, TableName};
 
 use crate::config::Config;
 use crate::database::Relation;
-
-/// Where Rowtide's own SQL sink keeps positions.
-const STATE_TABLE: &str = "_rowtide_state";
 
 /// `table`, `schema.table` and `database.schema.table`.
 fn spellings(name: &TableName) -> impl Iterator<Item = String> {

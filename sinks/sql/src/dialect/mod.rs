@@ -19,7 +19,8 @@ pub use self::table::{
 
 /// The table that holds checkpoints, requests and what we know of the tables that we write. Its
 /// text columns are `pipeline`, `name` (together the key; they compare byte for byte) and `value`.
-pub const STATE_TABLE: &str = "_rowtide_state";
+pub use rowtide_model::sink::STATE_TABLE;
+
 /// Seat 0 alters tables, seat 1 writes the stream, and the rest copy.
 pub const FIRST_COPY_SEAT: usize = 2;
 
