@@ -5,7 +5,7 @@ use std::net::{Shutdown, TcpListener, TcpStream};
 use std::thread;
 
 use rowtide_kit::servers::Apicurio;
-use rowtide_kit::{Broker, Database, Proxy, wait_until};
+use rowtide_kit::{Broker, Database, Proxy};
 
 use super::{Through, apicurio};
 use crate::pipeline;
@@ -140,9 +140,6 @@ fn a_registry_that_comes_back_empty_stops_a_running_pipeline_before_it_registers
     topic.at_least(1);
 
     drop(proxy);
-    wait_until("the port", || {
-        TcpListener::bind(("127.0.0.1", port)).is_ok()
-    });
     let _proxy = Proxy::between(port, empty.port());
     db.sql("ALTER TABLE t ADD note text; INSERT INTO t VALUES (2, 'b')");
     running

@@ -68,7 +68,7 @@ fn a_mirror_gives_up_its_slot_at_the_budget_and_copies_again_even_after_a_kill()
     assert_eq!(slots(source), ["logical!"]);
 
     // Only its own decision lets it start anew unasked.
-    source.sql("SELECT pg_drop_replication_slot(slot_name) FROM pg_replication_slots");
+    source.drop_slots();
     let refused = replica.run.once().finish().expect_code(1);
     refused.expect_log("no longer exists");
 }

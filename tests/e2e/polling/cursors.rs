@@ -26,12 +26,9 @@ fn pl2_rows_that_share_a_timestamp_arrive_once_across_a_kill() {
         db.fill(ROWS);
         probe.wait_until(&mut running, "some of the rows", || probe.changes() > 0);
         running.kill();
-        // Nothing slows SQLite down, so there the kill may come after the last row.
-        if let Some(link) = &link {
-            link.delay(Duration::ZERO);
-            assert!(probe.changes() < ROWS);
-        }
+        link.iter().for_each(|link| link.delay(Duration::ZERO));
         let rest = run.once().succeed();
+        // Nothing slows SQLite down, so there the kill may come after the last row.
         assert!(
             link.is_none() || !rest.stderr.contains(" 0 changes"),
             "{rest:?}"

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use rowtide_kit::{Broker, Database, Signal, sorted, wait_until};
+use rowtide_kit::{Broker, Database, Signal, sorted};
 
 use super::{database, interrupt_copy, interrupt_copy_under, run, run_between, status, streaming};
 use crate::{pipeline, topic};
@@ -87,10 +87,7 @@ fn rt5_a_recopy_after_a_gap_removes_the_rows_deleted_in_it() {
     let db = database(50);
     let run = run(&db).set("topic.creation.default.partitions", 3).once();
     run.succeed();
-    let drop_slot = format!("SELECT pg_drop_replication_slot('{}')", db.slots()[0]);
-    wait_until("the slot to be free", || {
-        db.session().try_sql(&drop_slot).is_ok()
-    });
+    db.drop_slots();
     db.sql("DELETE FROM t WHERE id % 2 = 0; INSERT INTO t VALUES (100)");
 
     run.finish().expect_code(1).expect_log("rowtide recopy");

@@ -1,8 +1,10 @@
 //! Beside a pipeline under heavy writes, damage is all that is reported, and a repair loses no change.
 
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::time::Duration;
 
 use rowtide_kit::bson::doc;
+use rowtide_kit::wait_until;
 
 use super::*;
 
@@ -38,7 +40,13 @@ fn under_load(pipe: &Pipe, run: Rowtide, write: impl Fn(u64) + Sync) {
     let (running, ended) = (pipe.start(run), AtomicBool::new(false));
     std::thread::scope(|scope| {
         let _ending = Ending(&ended);
-        scope.spawn(|| (0..).take_while(|_| !ended.load(Relaxed)).for_each(&write));
+        scope.spawn(|| {
+            for round in (0..).take_while(|_| !ended.load(Relaxed)) {
+                write(round);
+                // Or the writes outrun a pipeline that is not optimised, which then never catches up.
+                std::thread::sleep(Duration::from_millis(2));
+            }
+        });
         pipe.verify(&[], 0);
         match &pipe.sink {
             Sink::Mongodb(db) => db.delete("hot", 0i64),
@@ -75,7 +83,7 @@ fn from_postgres(sink: Sink) {
         source.sql(&writes(round))
     });
     is_right_at_rest(&pipe, pipe.command("run"));
-    assert_eq!(source.slots().len(), 1);
+    wait_until("the slot of verify to go", || source.slots().len() == 1);
     assert_eq!(source.int("SELECT count(*) FROM pg_publication"), 1);
 }
 

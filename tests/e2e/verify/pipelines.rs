@@ -133,10 +133,7 @@ fn a_repair_is_the_way_back_after_a_lost_slot() {
     };
     let untouched = "SELECT string_agg(xmin::text || ctid::text, ' ' ORDER BY id) FROM users WHERE id BETWEEN 4 AND 50";
     let before = target.text(untouched);
-    source.sql(&format!(
-        "SELECT pg_drop_replication_slot('{}')",
-        source.slots()[0]
-    ));
+    source.drop_slots();
     source.sql(
         "DELETE FROM users WHERE id = 1; INSERT INTO users VALUES (51, 'u1');
          UPDATE users SET email = NULL WHERE id = 2; UPDATE users SET email = 'u2' WHERE id = 3; UPDATE users SET email = 'u3' WHERE id = 2",

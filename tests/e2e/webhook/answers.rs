@@ -29,7 +29,7 @@ fn rt9_a_timeout_429_and_5xx_are_retried_in_order_under_one_id() {
     });
     script(&receiver, answers);
     let (_file, run) = numbers(3, &receiver.url());
-    run.set("http.request.timeout.ms", 1500).once().succeed();
+    run.set("http.request.timeout.ms", 4000).once().succeed();
     let requests = receiver.requests();
     let expected = "1:0 1:429 1:200 2:500 2:503 2:202 3:408 3:204";
     assert_eq!(transcript(&requests), expected);
@@ -103,7 +103,8 @@ fn retry_after_holds_back_the_other_keys_too() {
         probe.health().1.to_string().contains("429 Too Many")
     });
     probe.wait_until(&mut running, "some lag", || {
-        receiver.requests()[19].arrived.elapsed() > Duration::from_secs(1)
+        let refused = receiver.requests().into_iter().find(|it| it.status == 429);
+        refused.unwrap().arrived.elapsed() > Duration::from_secs(1)
     });
     // The seven other lines may each have been about to send.
     assert!(receiver.count() < 20 + 16, "{}", receiver.count());

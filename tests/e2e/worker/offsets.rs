@@ -22,8 +22,8 @@ fn a_files_position_is_shown_moved_and_reset() {
     assert_eq!(api.get(&offsets), at(99));
 
     api.patch(&offsets, at(4)).expect(200);
-    api.tell(name, "resume");
     Broker::shared().create_topic(&relay.topic, 1, &[]);
+    api.tell(name, "resume");
     worker.run(&relay.sink, relay.sink_config());
     relay.expect("c\n");
     wait_until("the position", || api.get(&offsets) == at(6));

@@ -153,6 +153,16 @@ impl Database {
         )
     }
 
+    /// Drops this database's slots. The server lets go of one a moment after its reader has ended.
+    #[track_caller]
+    pub fn drop_slots(&self) {
+        let drop = "SELECT pg_drop_replication_slot(slot_name) FROM pg_replication_slots
+                    WHERE database = current_database()";
+        crate::wait_until("the slots to be free", || {
+            self.owner().try_sql(drop).is_ok()
+        });
+    }
+
     /// The owner's connection, made again if the test has restarted the server.
     fn owner(&self) -> MutexGuard<'_, Session> {
         let mut owner = self.owner.lock().unwrap_or_else(PoisonError::into_inner);

@@ -9,6 +9,8 @@ use std::time::{Duration, Instant};
 
 use rowtide_servers::free_port;
 
+use crate::wait_for;
+
 /// A TCP proxy to a port on loopback.
 ///
 /// A Kafka client goes wherever the broker tells it to, so a broker behind a proxy is started with
@@ -48,7 +50,9 @@ impl Proxy {
 
     /// Forwards `port` to `server`.
     pub fn between(port: u16, server: u16) -> Self {
-        let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, port)).expect("cannot listen");
+        // A child that another thread is starting holds our closed sockets until its `exec`.
+        let listen = || TcpListener::bind((Ipv4Addr::LOCALHOST, port)).ok();
+        let listener = wait_for("the proxy's port to be free", listen);
         let network = Arc::<Network>::default();
         network.state().server = server;
         let accepting = Arc::clone(&network);
