@@ -1,9 +1,11 @@
 //! The kit itself, with no Rowtide involved: the other tests are only as good as it is.
 
 use rdkafka::producer::{BaseProducer, BaseRecord, Producer};
-use rowtide_kit::servers::{Apicurio, Kafka, Postgres, command, free_port, python};
-use rowtide_kit::{Broker, Database, PATIENCE, Proxy, Session, unique_name};
+use rowtide_kit::servers::{Postgres, command, python};
+use rowtide_kit::{Broker, Database, PATIENCE, Session, unique_name};
 use serde_json::json;
+
+use crate::kafka::OwnBroker;
 
 #[test]
 fn a_database_has_an_ordinary_owner_and_takes_its_slots_with_it() {
@@ -85,21 +87,19 @@ fn a_topic_shows_committed_records_only_also_from_added_partitions() {
 
 #[test]
 fn a_broker_behind_a_proxy_keeps_its_records_over_a_restart() {
-    let port = free_port();
-    let mut kafka = Kafka::options()
-        .without_optimiser()
-        .advertising(port)
-        .start()
-        .unwrap();
-    let proxy = Proxy::between(port, kafka.port());
-    let broker = Broker::at(&format!("kafka://127.0.0.1:{port}"));
+    let mut own = OwnBroker::take();
+    let OwnBroker {
+        server,
+        proxy,
+        broker,
+    } = &mut *own;
     let mut topic = broker.topic("t");
     broker.create_topic("t", 1, &[]);
     broker.produce("t", Some(b"1"), Some(b"2"));
     assert_eq!(topic.at_least(1)[0].value, 2);
 
     proxy.cut();
-    kafka.restart().unwrap();
+    server.restart().unwrap();
     broker.produce("t", Some(b"1"), None);
     assert!(topic.at_least(2)[1].is_tombstone());
 }
@@ -115,7 +115,7 @@ fn avro_is_decoded_with_its_schema_from_a_registry() {
         ]}]},
         {"name": "after", "type": ["null", "Row"]},
     ]});
-    let apicurio = Apicurio::start().unwrap();
+    let apicurio = crate::avro::apicurio();
     let register = "import sys; from confluent_kafka.schema_registry import *; \
         client = SchemaRegistryClient({'url': sys.argv[1]}); \
         print(client.register_schema('s', Schema(sys.argv[2], 'AVRO')))";

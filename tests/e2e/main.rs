@@ -38,7 +38,7 @@ pub const BINARY: &str = env!("CARGO_BIN_EXE_rowtide");
 
 /// `rowtide`, with no arguments yet.
 pub fn rowtide() -> Rowtide {
-    Rowtide::new(BINARY)
+    Rowtide::new(BINARY).without_authorities()
 }
 
 /// `rowtide VERB SOURCE SINK`, from `db` to the shared broker.

@@ -8,9 +8,8 @@ mod values;
 use std::sync::LazyLock;
 
 use reqwest::Method;
-use reqwest::blocking::Client;
 use rowtide_kit::servers::Apicurio;
-use rowtide_kit::{Broker, Database, Registry, Rowtide, Topic, wait_for};
+use rowtide_kit::{Broker, Database, Registry, Rowtide, Topic, http, wait_for};
 use serde_json::{Value, json};
 
 use crate::{BINARY, pipeline};
@@ -35,10 +34,9 @@ pub fn apicurio() -> &'static Apicurio {
 
 /// The status and body of a registry's reply.
 fn call(method: Method, url: &str, body: &Value) -> (u16, Value) {
-    let client = Client::builder().no_proxy().build().unwrap();
     // Apicurio's database in memory fails some of the requests that come at once.
     let reply = wait_for("the registry to answer", || {
-        let mut request = client.request(method.clone(), url);
+        let mut request = http().request(method.clone(), url);
         if !body.is_null() {
             request = request.json(body);
         }

@@ -1,35 +1,9 @@
-use std::sync::{LazyLock, Mutex, MutexGuard, PoisonError};
-use std::time::Duration;
+use std::sync::MutexGuard;
 
 use rowtide_kit::conformance::{Content, Entry, Sink, Stalls, Table};
-use rowtide_kit::servers::{self, free_port};
 use rowtide_kit::{Broker, Proxy, Registry, Rowtide};
 
-/// A second broker, behind a proxy. The tests that disturb it take turns, as one is slow to start.
-pub struct OwnBroker {
-    pub server: servers::Kafka,
-    pub proxy: Proxy,
-    pub broker: Broker,
-}
-
-impl OwnBroker {
-    pub fn take() -> MutexGuard<'static, Self> {
-        static OWN: LazyLock<Mutex<OwnBroker>> = LazyLock::new(|| {
-            let port = free_port();
-            let options = servers::Kafka::options().without_optimiser();
-            let server = options.advertising(port).start().unwrap();
-            Mutex::new(OwnBroker {
-                proxy: Proxy::between(port, server.port()),
-                broker: Broker::at(&format!("kafka://127.0.0.1:{port}")),
-                server,
-            })
-        });
-        let own = OWN.lock().unwrap_or_else(PoisonError::into_inner);
-        own.proxy.resume();
-        own.proxy.delay(Duration::ZERO);
-        own
-    }
-}
+use crate::kafka::OwnBroker;
 
 /// Avro on the shared broker, and JSON on the other, which has no registry running.
 pub struct Kafka<const EXACTLY_ONCE: bool> {

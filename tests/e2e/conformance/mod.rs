@@ -22,7 +22,6 @@ pub mod webhook;
 use rowtide_kit::conformance::suite;
 
 use self::kafka::Kafka;
-pub use self::kafka::OwnBroker;
 use self::kafka_source::Topics;
 pub use self::mongodb_sink::MongodbSink;
 use self::mysql::Mysql;

@@ -6,6 +6,8 @@ mod records;
 
 use rowtide_kit::{Database, Rowtide};
 
+pub use self::own_broker::OwnBroker;
+
 /// A database whose table `t` has the ids from 1 to `rows`.
 fn table_of(rows: u32) -> Database {
     let db = Database::create();

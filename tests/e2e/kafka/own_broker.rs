@@ -1,9 +1,10 @@
-//! Tests that harm a broker, or change what all of its pipelines share. They take turns on one.
+//! Tests that harm a broker, or change what all of its pipelines share.
 
 use std::collections::HashMap;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{LazyLock, Mutex, MutexGuard, PoisonError};
 use std::thread;
+use std::time::Duration;
 
 use rowtide_kit::servers::{Kafka, free_port};
 use rowtide_kit::{Broker, Database, Proxy, Registry, Rowtide, fold, wait_until};
@@ -11,20 +12,21 @@ use rowtide_kit::{Broker, Database, Proxy, Registry, Rowtide, fold, wait_until};
 use super::{brisk, table_of};
 use crate::{BINARY, rowtide};
 
-struct Own {
-    server: Kafka,
-    proxy: Proxy,
-    broker: Broker,
+/// A second broker, behind a proxy. The tests that disturb it take turns, as one is slow to start.
+pub struct OwnBroker {
+    pub server: Kafka,
+    pub proxy: Proxy,
+    pub broker: Broker,
 }
 
-impl Own {
-    fn take() -> MutexGuard<'static, Self> {
-        static OWN: LazyLock<Mutex<Own>> = LazyLock::new(|| {
+impl OwnBroker {
+    pub fn take() -> MutexGuard<'static, Self> {
+        static OWN: LazyLock<Mutex<OwnBroker>> = LazyLock::new(|| {
             let port = free_port();
             let options = Kafka::options().without_optimiser().advertising(port);
             let options = options.property("log.cleaner.backoff.ms", "100");
             let server = options.start().unwrap();
-            Mutex::new(Own {
+            Mutex::new(OwnBroker {
                 proxy: Proxy::between(port, server.port()),
                 broker: Broker::at(&format!("kafka://127.0.0.1:{port}")),
                 server,
@@ -32,6 +34,7 @@ impl Own {
         });
         let own = OWN.lock().unwrap_or_else(PoisonError::into_inner);
         own.proxy.resume();
+        own.proxy.delay(Duration::ZERO);
         own
     }
 
@@ -42,7 +45,7 @@ impl Own {
 
 #[test]
 fn kf1_the_position_stays_while_deliveries_time_out() {
-    let own = Own::take();
+    let own = OwnBroker::take();
     for delivery in ["exactly-once", "at-least-once"] {
         let db = table_of(1);
         let run = own.pipeline("run", &db).set("format", "json");
@@ -82,7 +85,7 @@ fn kf1_the_position_stays_while_deliveries_time_out() {
 #[test]
 fn kf4_each_key_keeps_its_order_over_cut_connections_and_a_broker_crash() {
     const KEYS: usize = 6;
-    let mut own = Own::take();
+    let mut own = OwnBroker::take();
     let db = table_of(KEYS as u32);
     let run = own.pipeline("run", &db).set("format", "json");
     let running = run.set("topic.creation.default.partitions", 3).spawn();
@@ -125,7 +128,7 @@ fn kf4_each_key_keeps_its_order_over_cut_connections_and_a_broker_crash() {
 
 #[test]
 fn kf10_compaction_revives_no_row_from_before_a_truncate_or_a_recopy() {
-    let own = Own::take();
+    let own = OwnBroker::take();
     let db = table_of(40);
     let configs = [
         ("cleanup.policy", "compact"),
@@ -155,7 +158,7 @@ fn kf10_compaction_revives_no_row_from_before_a_truncate_or_a_recopy() {
 
 #[test]
 fn another_registrys_topic_blocks_the_builtin_one_unless_the_user_insists() {
-    let own = Own::take();
+    let own = OwnBroker::take();
     let db = table_of(1);
     own.broker.create_topic("_schemas", 1, &[]);
     let run = own.pipeline("run", &db).once();
@@ -174,7 +177,7 @@ fn another_registrys_topic_blocks_the_builtin_one_unless_the_user_insists() {
 #[test]
 fn a_schema_topic_that_was_deleted_or_made_anew_stops_the_pipeline() {
     const STOP: &str = "topic _rowtide_schemas was deleted";
-    let own = Own::take();
+    let own = OwnBroker::take();
     let db = table_of(1);
     let run = own.pipeline("run", &db);
     run.once().succeed();

@@ -102,11 +102,7 @@ fn the_registry_logs_in_too() {
         .expect_log("invalid credentials");
     let mut running = serve(SECRET).spawn();
     running.wait_for_log("is listening");
-    let http = reqwest::blocking::Client::builder()
-        .no_proxy()
-        .build()
-        .unwrap();
-    let reply = http
+    let reply = rowtide_kit::http()
         .get(format!("http://{address}/subjects"))
         .send()
         .unwrap();

@@ -10,11 +10,7 @@ use crate::{BINARY, pipeline, rowtide};
 /// Registers a schema with the shared broker's built-in registry, and returns its records' start.
 pub fn register(subject: &str, schema: &Value, references: &Value) -> Vec<u8> {
     let url = Registry::shared(BINARY).url();
-    let client = reqwest::blocking::Client::builder()
-        .no_proxy()
-        .build()
-        .unwrap();
-    let request = client.post(format!("{url}/subjects/{subject}/versions"));
+    let request = rowtide_kit::http().post(format!("{url}/subjects/{subject}/versions"));
     let body = json!({"schema": schema.to_string(), "references": references});
     let reply: Value = request.json(&body).send().unwrap().json().unwrap();
     let id = reply["id"].as_u64().unwrap_or_else(|| panic!("{reply}"));

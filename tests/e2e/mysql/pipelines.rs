@@ -38,8 +38,6 @@ pub fn alone(options: MysqlOptions, statements: &str) -> (Mysql, MysqlDatabase) 
 pub fn command(verb: &str, source: &str, sink: &str) -> Rowtide {
     rowtide()
         .args([verb, source, sink])
-        // No test needs the public authorities, and parsing them takes longer than a short run.
-        .env("SSL_CERT_FILE", "/dev/null")
         .set("table.poll.interval.ms", 200)
         .set("heartbeat.interval.ms", 200)
 }

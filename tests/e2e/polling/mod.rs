@@ -37,7 +37,6 @@ fn on(engines: &[Engine], test: impl Fn(&Db) + Sync) {
 /// `rowtide VERB SOURCE`, which looks for news often. The timestamp is the column `changed`.
 fn command(verb: &str, source: &str, mode: &str) -> Rowtide {
     let command = (on_source(rowtide().arg(verb), source).set("mode", mode))
-        .env("SSL_CERT_FILE", "/dev/null")
         .set("poll.interval.ms", 50)
         .set("table.poll.interval.ms", 200);
     match mode.starts_with("timestamp") {

@@ -26,7 +26,7 @@ fn assert_same(url: &str, sql: &dyn Fn(&str), samples: &[(&str, &str)]) {
             "--state",
             state.path().to_str().unwrap(),
         ]);
-        run.env("SSL_CERT_FILE", "/dev/null").once()
+        run.once()
     };
     // On a shared server the delay stands in for the right to see other transactions.
     let polling = |name| {

@@ -4,7 +4,7 @@ use rowtide_kit::servers::Postgres;
 use rowtide_kit::{Broker, Database, Probe, Running};
 
 use super::{acknowledged, database, insert, run, run_between, streaming};
-use crate::conformance::OwnBroker;
+use crate::kafka::OwnBroker;
 use crate::topic;
 
 fn await_retries(probe: &Probe, running: &mut Running, count: f64) {

@@ -1,7 +1,7 @@
 //! Stands in front of the server, for what it cannot do here: logins, TLS, and failing on demand.
 
 use reqwest::blocking::Client;
-use rowtide_kit::{Answer, Receiver, Request, SearchIndices};
+use rowtide_kit::{Answer, Receiver, Request, SearchIndices, http};
 
 pub struct Gate {
     receiver: Receiver,
@@ -9,7 +9,7 @@ pub struct Gate {
 }
 
 #[derive(Clone)]
-pub struct Server(u16, Client);
+pub struct Server(u16, &'static Client);
 
 impl Server {
     pub fn reply(&self, request: &Request) -> (u16, String) {
@@ -38,10 +38,7 @@ impl Gate {
     }
 
     pub fn behind(receiver: Receiver, indices: &SearchIndices) -> Self {
-        let server = Server(
-            indices.port(),
-            Client::builder().no_proxy().build().unwrap(),
-        );
+        let server = Server(indices.port(), http());
         let gate = Self { receiver, server };
         gate.rule(|_, _| None);
         gate

@@ -157,9 +157,7 @@ fn a_repair_is_the_way_back_after_a_lost_slot() {
 
 #[test]
 fn a_repair_is_the_way_back_after_a_purged_binlog() {
-    let server = rowtide_kit::servers::MysqlOptions::shared(Flavor::Mysql8)
-        .start()
-        .unwrap();
+    let server = crate::mysql::server(Flavor::Mysql8).start().unwrap();
     let source = MysqlDatabase::source_at(&server.url());
     source.sql("CREATE TABLE t (id int PRIMARY KEY); INSERT INTO t VALUES (1), (2)");
     let pipe = Pipe::copied(source.url(), Sink::sqlite());

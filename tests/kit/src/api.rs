@@ -1,16 +1,15 @@
 //! The REST API of a Kafka Connect worker, ours or the real one.
 
 use reqwest::Method;
-use reqwest::blocking::{Client, RequestBuilder};
+use reqwest::blocking::RequestBuilder;
 use rowtide_servers::ConnectWorker;
 use serde_json::{Value, json};
 
-use crate::wait_for;
+use crate::{http, wait_for};
 
 #[derive(Clone)]
 pub struct Api {
     url: String,
-    http: Client,
 }
 
 #[derive(Debug, PartialEq)]
@@ -42,8 +41,7 @@ impl Reply {
 
 impl Api {
     pub fn at(url: impl Into<String>) -> Self {
-        let (url, http) = (url.into(), crate::avro::http());
-        Self { url, http }
+        Self { url: url.into() }
     }
 
     /// Waits until the real worker answers.
@@ -65,8 +63,7 @@ impl Api {
     /// For a request with headers or a body of its own. [`Api::send`] sends it.
     pub fn request(&self, method: &str, path: &str) -> RequestBuilder {
         let method = Method::from_bytes(method.as_bytes()).expect("not a method");
-        let request = self.http.request(method, format!("{}{path}", self.url));
-        request.timeout(crate::PATIENCE)
+        http().request(method, format!("{}{path}", self.url))
     }
 
     #[track_caller]

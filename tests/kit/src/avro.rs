@@ -7,21 +7,13 @@ use apache_avro::reader::datum::GenericDatumReader;
 use apache_avro::schema::{NamesRef, ResolvedSchema};
 use apache_avro::types::Value as Avro;
 use num_bigint::{BigInt, Sign};
-use reqwest::blocking::Client;
 use serde_json::{Value, json};
 
-/// A client for servers on loopback.
-pub(crate) fn http() -> Client {
-    Client::builder()
-        .no_proxy()
-        .build()
-        .expect("cannot make an HTTP client")
-}
+use crate::http;
 
 /// The writers' schemas, fetched by id from a Schema Registry.
 pub(crate) struct Schemas {
     registry: String,
-    http: Client,
     known: HashMap<u32, Schema>,
 }
 
@@ -29,15 +21,13 @@ impl Schemas {
     pub(crate) fn new(registry: &str) -> Self {
         Self {
             registry: registry.into(),
-            http: http(),
             known: HashMap::new(),
         }
     }
 
     /// The schema's text, as it was registered.
     pub(crate) fn text(&self, id: u32) -> String {
-        let reply = self
-            .http
+        let reply = http()
             .get(format!("{}/schemas/ids/{id}", self.registry))
             .send();
         let reply: Value = reply

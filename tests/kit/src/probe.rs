@@ -1,22 +1,19 @@
 //! Watches a running pipeline through `/metrics` and `/health`.
 
-use reqwest::blocking::Client;
 use rowtide_servers::free_port;
 use serde_json::Value;
 
-use crate::{Rowtide, Running};
+use crate::{Rowtide, Running, http};
 
 /// A listening address, for one run at a time.
 pub struct Probe {
     address: String,
-    http: Client,
 }
 
 impl Default for Probe {
     fn default() -> Self {
         Self {
             address: format!("127.0.0.1:{}", free_port()),
-            http: crate::avro::http(),
         }
     }
 }
@@ -47,11 +44,15 @@ impl Probe {
 
     /// The sum of the samples of `rowtide_<name>` whose labels contain `label`.
     pub fn metric(&self, name: &str, label: &str) -> f64 {
+        self.sum(name, &[label])
+    }
+
+    fn sum(&self, name: &str, labels: &[&str]) -> f64 {
         let (_, page) = self.get("metrics").unwrap_or_default();
         let start = format!("rowtide_{name}{{");
         let samples = page
             .lines()
-            .filter(|line| line.starts_with(&start) && line.contains(label));
+            .filter(|line| line.starts_with(&start) && labels.iter().any(|it| line.contains(it)));
         samples
             .filter_map(|line| line.rsplit(' ').next()?.parse::<f64>().ok())
             .sum()
@@ -64,8 +65,7 @@ impl Probe {
 
     /// The inserts, updates and deletes that this run has made durable.
     pub fn changes(&self) -> usize {
-        let count = |op| self.metric("changes_total", &format!(r#"op="{op}""#));
-        ["c", "u", "d"].map(count).iter().sum::<f64>() as usize
+        self.sum("changes_total", &[r#"op="c""#, r#"op="u""#, r#"op="d""#]) as usize
     }
 
     /// Waits for `condition`, and fails at once if the pipeline does.
@@ -85,7 +85,7 @@ impl Probe {
     /// `None` while nothing listens.
     pub fn get(&self, path: &str) -> Option<(u16, String)> {
         let url = format!("http://{}/{path}", self.address);
-        let reply = self.http.get(url).send().ok()?;
+        let reply = http().get(url).send().ok()?;
         Some((reply.status().as_u16(), reply.text().ok()?))
     }
 }

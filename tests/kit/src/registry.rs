@@ -27,9 +27,8 @@ impl Registry {
             .quiet()
             .args(["registry", &broker.url(), "--listen", &address])
             .spawn();
-        let http = crate::avro::http();
         process.wait_until("the registry to answer", |_| {
-            let reply = http.get(format!("{url}/subjects")).send();
+            let reply = crate::http().get(format!("{url}/subjects")).send();
             reply.is_ok_and(|reply| reply.status().is_success())
         });
         Self {

@@ -86,6 +86,14 @@ impl Rowtide {
         longer
     }
 
+    /// Has it trust one authority that signs nothing. Parsing the system's takes longer than a short run.
+    pub fn without_authorities(&self) -> Self {
+        self.env(
+            "SSL_CERT_FILE",
+            concat!(env!("CARGO_MANIFEST_DIR"), "/authority.pem"),
+        )
+    }
+
     /// Shows a run's output only if a panic drops it: for programs with no harness to hide it.
     pub fn quiet(self) -> Self {
         Self {

@@ -3,18 +3,16 @@
 use std::collections::BTreeMap;
 use std::sync::OnceLock;
 
-use reqwest::blocking::Client;
 use rowtide_servers::Opensearch;
 use serde_json::{Value, json};
 
 use crate::shared::Server;
-use crate::{PATIENCE, Proxy, Rowtide, unique_name};
+use crate::{Proxy, Rowtide, http, unique_name};
 
 /// The indices whose names start with a fresh prefix. Dropping it removes them.
 pub struct SearchIndices {
     prefix: String,
     port: u16,
-    client: Client,
 }
 
 impl SearchIndices {
@@ -32,11 +30,9 @@ impl SearchIndices {
     /// On the server of a URL that has a port on loopback.
     pub fn create_at(server: &str) -> Self {
         let port = url::Url::parse(server).ok().and_then(|url| url.port());
-        let client = Client::builder().no_proxy().timeout(PATIENCE).build();
         Self {
             prefix: unique_name(),
             port: port.expect("the URL has no port"),
-            client: client.expect("cannot make an HTTP client"),
         }
     }
 
@@ -84,7 +80,7 @@ impl SearchIndices {
             self.port,
             path.replace('@', &prefix)
         );
-        let mut request = (self.client).request(method.parse().expect("no method"), url);
+        let mut request = http().request(method.parse().expect("no method"), url);
         if !body.is_null() {
             let body = body.to_string().replace("\"@", &format!("\"{prefix}"));
             request = (request.header("content-type", "application/json")).body(body);
@@ -179,7 +175,9 @@ impl SearchIndices {
             self.port,
             self.index(table)
         );
-        let request = (self.client.post(url)).header("content-type", "application/x-ndjson");
+        let request = http()
+            .post(url)
+            .header("content-type", "application/x-ndjson");
         let reply = request.body(lines).send().and_then(|reply| reply.text());
         assert_eq!(
             reply.expect("OpenSearch does not answer"),
@@ -227,6 +225,6 @@ impl Drop for SearchIndices {
     fn drop(&mut self) {
         let (port, prefix) = (self.port, &self.prefix);
         let url = format!("http://127.0.0.1:{port}/*{prefix}*?expand_wildcards=all");
-        drop(self.client.delete(url).send());
+        drop(http().delete(url).send());
     }
 }

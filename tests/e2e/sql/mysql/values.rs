@@ -347,7 +347,7 @@ fn the_doubles_that_we_let_into_json_come_back_the_same() {
 #[test]
 fn sq15_a_server_with_small_packets_and_odd_defaults_gets_the_same_rows() {
     let server = Mysql::options()
-        .without_fsync()
+        .small()
         .setting("max-allowed-packet", "65536")
         .setting("local-infile", "1")
         .setting("sql-mode", "ANSI,NO_BACKSLASH_ESCAPES")

@@ -79,7 +79,7 @@ impl<S: Source, K: Sink> Trial<S, K> {
             sink: sink(binary, &source.database()),
             source: Arc::new(source),
             probe: Probe::default(),
-            binary: Rowtide::new(binary),
+            binary: Rowtide::new(binary).without_authorities(),
             load: Arc::new(Mutex::new(load)),
             printed: String::new(),
             seed,
