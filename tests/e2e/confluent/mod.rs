@@ -10,6 +10,7 @@ use rowtide_kit::{Broker, Worker, unique_name, wait_until};
 use serde_json::{Value, json};
 
 use crate::rowtide;
+use crate::worker::with;
 
 fn worker() -> Worker {
     Worker::start(&rowtide(), "")
@@ -35,14 +36,7 @@ fn jdbc(class: &str, url: &str, more: Value) -> Value {
         }
     };
     config["connector.class"] = format!("io.confluent.connect.jdbc.{class}").into();
-    merged(config, more)
-}
-
-fn merged(mut config: Value, more: Value) -> Value {
-    for (key, value) in more.as_object().unwrap() {
-        config[key] = value.clone();
-    }
-    config
+    with(config, more)
 }
 
 /// A topic with one partition, and the name of the sink that reads it.
@@ -66,7 +60,7 @@ impl Feed {
     }
 
     fn start(&self, worker: &Worker, config: Value) {
-        let config = merged(config, json!({"topics": self.0}));
+        let config = with(config, json!({"topics": self.0}));
         worker.api.create(&self.0, config).expect(201);
     }
 
@@ -102,7 +96,7 @@ fn record(fields: &[(&str, Value, Value)]) -> Value {
         } else {
             ty.clone()
         };
-        merged(schema, json!({"field": name, "optional": true}))
+        with(schema, json!({"field": name, "optional": true}))
     });
     let payload = Value::from_iter(fields.iter().map(|(name, _, value)| (*name, value.clone())));
     json!({"schema": {"type": "struct", "fields": Value::from_iter(schemas)}, "payload": payload})

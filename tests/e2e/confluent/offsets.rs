@@ -4,8 +4,9 @@ use rowtide_kit::{Worker, unique_name, wait_until};
 use serde_json::{Value, json};
 
 use super::source::topic;
-use super::{jdbc, merged, worker};
+use super::{jdbc, worker};
 use crate::polling::{Db, Engine};
+use crate::worker::with;
 
 /// 2020-01-01 00:00 UTC.
 const START: i64 = 1_577_836_800_000;
@@ -21,7 +22,7 @@ impl<'a> Source<'a> {
     fn new(worker: &'a Worker, db: &Db, engine: Engine, settings: Value) -> Self {
         let (name, url) = (unique_name(), db.url());
         let usual = json!({"topic.prefix": name, "poll.interval.ms": 50});
-        let config = jdbc("JdbcSourceConnector", &url, merged(usual, settings));
+        let config = jdbc("JdbcSourceConnector", &url, with(usual, settings));
         let body = json!({"name": name, "config": config, "initial_state": "STOPPED"});
         worker.api.post("/connectors", body).expect(201);
         let table = match engine {

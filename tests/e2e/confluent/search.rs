@@ -3,7 +3,8 @@
 use rowtide_kit::{SearchIndices, Worker};
 use serde_json::{Value, json};
 
-use super::{Feed, logical, merged, number, record, user, worker};
+use super::{Feed, logical, number, record, user, worker};
+use crate::worker::with;
 
 fn start(worker: &Worker, indices: &SearchIndices, feed: &Feed, settings: Value) {
     let usual = json!({
@@ -11,13 +12,13 @@ fn start(worker: &Worker, indices: &SearchIndices, feed: &Feed, settings: Value)
         "connection.url": format!("http://127.0.0.1:{}", indices.port()),
         "type.name": "kafka-connect",
     });
-    feed.start(worker, merged(usual, settings));
+    feed.start(worker, with(usual, settings));
 }
 
 fn schemaless(settings: Value) -> Value {
     let plain =
         json!({"key.converter.schemas.enable": false, "value.converter.schemas.enable": false});
-    merged(plain, settings)
+    with(plain, settings)
 }
 
 #[test]
@@ -70,7 +71,7 @@ fn documents_and_mappings_are_the_connectors() {
     );
     let (id, document) = (
         format!("{}+0+0", dynamic.0),
-        merged(document, json!({"day": 2, "pairs": [[1, 2]]})),
+        with(document, json!({"day": 2, "pairs": [[1, 2]]})),
     );
     assert_eq!(json!(indices.documents("dynamic")), json!({id: document}));
     assert_eq!(

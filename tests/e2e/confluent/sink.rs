@@ -4,11 +4,12 @@ use rowtide_kit::servers::Flavor;
 use rowtide_kit::{Database, MysqlDatabase, SqliteFile, Worker, wait_until};
 use serde_json::{Value, json};
 
-use super::{Feed, jdbc, logical, merged, number, record, user, worker};
+use super::{Feed, jdbc, logical, number, record, user, worker};
+use crate::worker::with;
 
 fn sink(url: &str, settings: Value) -> Value {
     let usual = json!({"table.name.format": "t"});
-    jdbc("JdbcSinkConnector", url, merged(usual, settings))
+    jdbc("JdbcSinkConnector", url, with(usual, settings))
 }
 
 /// An empty database of each kind.
@@ -106,7 +107,7 @@ fn insert_never_overwrites_and_update_never_inserts() {
     feeds.iter().for_each(|feed| feed.until_taken(&worker, 3));
     targets.expect("SELECT name FROM t ORDER BY id", &["old", "bob"]);
 
-    let updates = merged(by_id, json!({"insert.mode": "update"}));
+    let updates = with(by_id, json!({"insert.mode": "update"}));
     let feeds = feed(
         &worker,
         &targets,
@@ -232,7 +233,7 @@ fn a_table_is_mirrored_from_the_sources_avro() {
     worker.until_streaming(&name);
     from.sql("DELETE FROM t WHERE a = 1; UPDATE t SET a = 4 WHERE a = 2");
     let feed = Feed(format!("{name}t"));
-    feed.start(&worker, sink(&to.url(), merged(avro, mirror)));
+    feed.start(&worker, sink(&to.url(), with(avro, mirror)));
     let query = "SELECT concat_ws('|', a, b, trim_scale(n), p, j, at, tags) FROM t ORDER BY a";
     wait_until("the mirror", || to.column(query) == from.column(query));
 }

@@ -6,7 +6,8 @@ use rowtide_kit::servers::Flavor;
 use rowtide_kit::{Broker, Database, Event, MysqlDatabase, SqliteFile, Topic, Worker, unique_name};
 use serde_json::{Value, json};
 
-use super::{jdbc, merged, worker};
+use super::{jdbc, worker};
+use crate::worker::with;
 
 /// Starts a source, whose name is also its `topic.prefix`. Returns that.
 pub fn start(worker: &Worker, url: &str, settings: Value) -> String {
@@ -15,7 +16,7 @@ pub fn start(worker: &Worker, url: &str, settings: Value) -> String {
         json!({"topic.prefix": name, "poll.interval.ms": 50, "table.poll.interval.ms": 200});
     worker.run(
         &name,
-        jdbc("JdbcSourceConnector", url, merged(usual, settings)),
+        jdbc("JdbcSourceConnector", url, with(usual, settings)),
     );
     name
 }

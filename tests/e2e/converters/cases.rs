@@ -2,14 +2,9 @@
 
 use serde_json::{Value as Json, json};
 
-const DATA: &str = "org.apache.kafka.connect.data";
+use crate::worker::with;
 
-fn with(mut schema: Json, more: Json) -> Json {
-    for (key, value) in more.as_object().unwrap() {
-        schema[key] = value.clone();
-    }
-    schema
-}
+const DATA: &str = "org.apache.kafka.connect.data";
 
 fn plain(ty: &str) -> Json {
     json!({"type": ty, "optional": false})

@@ -225,7 +225,7 @@ fn the_way_back_is_set_up_whole_or_not_at_all() {
         &["only the target has column t.n"],
     );
     assert!(running.is_running());
-    running.terminate().expect_code(0);
+    running.terminate();
     new.sql("ALTER TABLE t DROP n");
 
     let (reverse, mut analyzer) = (forward("cutover").arg("--reverse"), new.session());

@@ -5,8 +5,10 @@ mod tables;
 mod topics;
 
 use rowtide_kit::bson::{Bson, doc};
-use rowtide_kit::{MongoDatabase, Rowtide, SearchIndices, sorted};
+use rowtide_kit::{MongoDatabase, Rowtide, SearchIndices};
 use serde_json::Value;
+
+use crate::in_order;
 
 pub enum Documents {
     Mongodb(MongoDatabase),
@@ -73,9 +75,4 @@ impl Documents {
             "{table} in {kind} has {found:.2000}\nand not {wanted:.2000}"
         );
     }
-}
-
-fn in_order(mut rows: Vec<Value>) -> Vec<Value> {
-    rows.iter_mut().for_each(Value::sort_all_objects);
-    sorted(rows)
 }

@@ -4,7 +4,7 @@ mod own_broker;
 mod partitions;
 mod records;
 
-use rowtide_kit::{Database, Rowtide};
+use rowtide_kit::Database;
 
 pub use self::own_broker::OwnBroker;
 
@@ -16,10 +16,4 @@ fn table_of(rows: u32) -> Database {
         "INSERT INTO t SELECT generate_series(1, {rows}), 0"
     ));
     db
-}
-
-/// Makes a running pipeline notice changes and store its position without delay.
-fn brisk(run: &Rowtide) -> Rowtide {
-    run.set("table.poll.interval.ms", 200)
-        .set("heartbeat.interval.ms", 200)
 }

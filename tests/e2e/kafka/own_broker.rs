@@ -9,8 +9,8 @@ use std::time::Duration;
 use rowtide_kit::servers::{Kafka, free_port};
 use rowtide_kit::{Broker, Database, Proxy, Registry, Rowtide, fold, wait_until};
 
-use super::{brisk, table_of};
-use crate::{BINARY, rowtide};
+use super::table_of;
+use crate::{BINARY, brisk, rowtide};
 
 /// A second broker, behind a proxy. The tests that disturb it take turns, as one is slow to start.
 pub struct OwnBroker {

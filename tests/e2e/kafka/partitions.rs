@@ -5,8 +5,8 @@ use std::collections::BTreeSet;
 use rowtide_kit::servers::{Kafka, command, java};
 use rowtide_kit::{Broker, Database, Event};
 
-use super::{brisk, table_of};
-use crate::{pipeline, topic};
+use super::table_of;
+use crate::{brisk, pipeline, topic};
 
 const PARTITIONS: &str = "topic.creation.default.partitions";
 

@@ -15,12 +15,6 @@ const WRITERS: usize = 4;
 
 /// Runs `body` while several sessions each run `write` of one number after another.
 fn while_writing(db: &MysqlDatabase, write: impl Fn(usize) -> String + Sync, body: impl FnOnce()) {
-    struct Ends<'a>(&'a AtomicBool);
-    impl Drop for Ends<'_> {
-        fn drop(&mut self) {
-            self.0.store(true, Relaxed);
-        }
-    }
     let (ended, write) = (&AtomicBool::new(false), &write);
     thread::scope(|scope| {
         for first in 0..WRITERS {
@@ -33,7 +27,7 @@ fn while_writing(db: &MysqlDatabase, write: impl Fn(usize) -> String + Sync, bod
                 }
             });
         }
-        let _even_if_it_panics = Ends(ended);
+        let _ending = Ending(ended);
         body();
     });
 }

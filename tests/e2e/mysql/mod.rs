@@ -29,3 +29,5 @@ mod values_reading;
 
 pub use like::every_type;
 pub use pipelines::*;
+
+use crate::{Ending, stops, streaming};

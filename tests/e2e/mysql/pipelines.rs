@@ -2,10 +2,10 @@
 
 use rowtide_kit::servers::{Flavor, Mysql, MysqlOptions};
 use rowtide_kit::{Broker, Database, Event, Exit, MysqlDatabase, Registry, Rowtide, Running};
-use rowtide_kit::{Probe, Topic, fold, sorted};
+use rowtide_kit::{Topic, fold};
 use serde_json::Value;
 
-use crate::{BINARY, rowtide};
+use crate::{BINARY, brisk, in_order, rowtide};
 
 /// Every flavor. The output of a test that fails says which one it had reached.
 pub fn flavors() -> impl Iterator<Item = Flavor> {
@@ -36,10 +36,7 @@ pub fn alone(options: MysqlOptions, statements: &str) -> (Mysql, MysqlDatabase) 
 
 /// `rowtide VERB SOURCE SINK`, which looks for news often.
 pub fn command(verb: &str, source: &str, sink: &str) -> Rowtide {
-    rowtide()
-        .args([verb, source, sink])
-        .set("table.poll.interval.ms", 200)
-        .set("heartbeat.interval.ms", 200)
+    brisk(&rowtide().args([verb, source, sink]))
 }
 
 /// `rowtide VERB` from `db` to the shared broker.
@@ -51,16 +48,6 @@ pub fn to_kafka(verb: &str, db: &MysqlDatabase) -> Rowtide {
 #[track_caller]
 pub fn sync(db: &MysqlDatabase) -> Exit {
     to_kafka("run", db).once().succeed()
-}
-
-/// Runs a pipeline that must stop, and say each of `words`.
-#[track_caller]
-pub fn stops(run: &Rowtide, words: &[&str]) -> Exit {
-    let mut exit = run.once().finish().expect_code(1);
-    for word in words {
-        exit = exit.expect_log(word);
-    }
-    exit
 }
 
 /// The topic of `table` on the shared broker, decoded through the built-in registry.
@@ -107,15 +94,6 @@ pub fn changes(db: &MysqlDatabase, table: &str) -> Vec<String> {
     topic(db, table).events().iter().filter_map(show).collect()
 }
 
-/// Starts a pipeline, and waits until every table is copied.
-#[track_caller]
-pub fn streaming(run: &Rowtide) -> (Probe, Running) {
-    let probe = Probe::default();
-    let mut running = probe.spawn(run);
-    probe.wait_for_phase(&mut running, "streaming");
-    (probe, running)
-}
-
 /// A query for the numbers from 1 to `count`, in the column `n`.
 pub fn numbers(count: usize) -> String {
     let digits = Vec::from_iter((0..10).map(|digit| format!("SELECT {digit} d"))).join(" UNION ");
@@ -129,12 +107,6 @@ pub fn numbers(count: usize) -> String {
           WHERE n <= {count} ORDER BY n LIMIT {count}) numbers",
         String::from_iter(sum)
     )
-}
-
-/// Sorts by the columns' names, since a sink may have them in another order.
-fn in_order(mut rows: Vec<Value>) -> Vec<Value> {
-    rows.iter_mut().for_each(Value::sort_all_objects);
-    sorted(rows)
 }
 
 #[track_caller]

@@ -2,6 +2,7 @@
 
 use fastrand::Rng;
 use rowtide_kit::MysqlDatabase;
+use rowtide_kit::conformance::variable;
 use rowtide_kit::servers::Flavor;
 
 use super::values_reading::{Readings, on_unusual_server};
@@ -30,7 +31,7 @@ struct Maker {
 }
 
 fn seeds(few: u64) -> std::ops::Range<u64> {
-    0..std::env::var("ROWTIDE_TEST_CASES").map_or(few, |count| count.parse().unwrap())
+    0..variable("ROWTIDE_TEST_CASES", few)
 }
 
 fn quoted(text: &str) -> String {

@@ -8,9 +8,9 @@ mod page;
 mod prometheus;
 mod secrets;
 
-use rowtide_kit::{Database, Probe, Proxy, Rowtide, Running};
+use rowtide_kit::{Database, Proxy, Rowtide};
 
-use crate::rowtide;
+use crate::{rowtide, streaming};
 
 /// With short intervals.
 fn run(source: &str, sink: &str) -> Rowtide {
@@ -25,13 +25,6 @@ fn run(source: &str, sink: &str) -> Rowtide {
         .set("table.poll.interval.ms", 50)
         .set("heartbeat.interval.ms", 200)
         .set("errors.retry.delay.max.ms", 200)
-}
-
-fn streaming(run: &Rowtide) -> (Probe, Running) {
-    let probe = Probe::default();
-    let mut running = probe.spawn(run);
-    probe.wait_for_phase(&mut running, "streaming");
-    (probe, running)
 }
 
 /// A table `t` of two rows, and a replica that can be cut off.

@@ -14,7 +14,7 @@ use rowtide_kit::{Database, Exit, Rowtide, Running};
 use serde_json::{Value, json};
 
 pub use self::database::{Db, Engine};
-use crate::rowtide;
+use crate::{rowtide, stops};
 
 /// A table that suits every mode.
 const TABLE: &str = "CREATE TABLE t (id {ID}, v int, changed {TIME} NOT NULL DEFAULT {NOW});
@@ -113,12 +113,6 @@ fn await_summary(running: &mut Running, expected: &str) {
     let count = expected.split(' ').count();
     running.wait_until(expected, |it| it.json_lines().len() >= count);
     assert_eq!(summary(&running.json_lines()), expected);
-}
-
-#[track_caller]
-fn stops(run: &Rowtide, words: &[&str]) -> Exit {
-    let exit = run.once().finish().expect_code(1);
-    words.iter().fold(exit, |exit, word| exit.expect_log(word))
 }
 
 /// A pipeline into a fresh Postgres database.

@@ -198,7 +198,7 @@ fn pg9_loses_no_row_to_a_rewrite_during_the_copy() {
     let (proxy, url) = db.proxy();
     proxy.delay(std::time::Duration::from_millis(20));
     let mut running =
-        quick(crate::rowtide().args(["run", &url, &rowtide_kit::Broker::shared().url()]))
+        brisk(&crate::rowtide().args(["run", &url, &rowtide_kit::Broker::shared().url()]))
             .set("snapshot.part.bytes", 8192)
             .set("snapshot.max.threads", 1)
             .spawn();

@@ -147,7 +147,7 @@ fn each_sslmode_checks_what_libpq_checks() {
 
     let strict = "sslnegotiation=direct&channel_binding=require&require_auth=scram-sha-256";
     let url = url(&db, "app:secret", "localhost", strict);
-    let mut running = quick(rowtide().args(["run", &url, &rowtide_kit::Broker::shared().url()]))
+    let mut running = brisk(&rowtide().args(["run", &url, &rowtide_kit::Broker::shared().url()]))
         .env("PGSSLMODE", "verify-full")
         .env("PGSSLROOTCERT", &right)
         .spawn();

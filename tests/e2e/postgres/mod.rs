@@ -22,32 +22,16 @@ use rowtide_kit::servers::{Postgres, PostgresOptions};
 use rowtide_kit::{Database, Event, Exit, Rowtide, Running, Session, fold, wait_until};
 use serde_json::Value;
 
-use crate::{pipeline, topic};
-
-/// SQL for 100 KB of text that does not compress, so Postgres stores it out of line.
-const LARGE: &str = "(SELECT string_agg(md5(random()::text), '') FROM generate_series(1, 3200))";
-
-fn quick(command: Rowtide) -> Rowtide {
-    command
-        .set("table.poll.interval.ms", 200)
-        .set("heartbeat.interval.ms", 200)
-}
+use crate::{LARGE, brisk, pipeline, stops, topic};
 
 fn run(db: &Database) -> Rowtide {
-    quick(pipeline("run", db))
+    brisk(&pipeline("run", db))
 }
 
 /// Runs the pipeline until it has caught up.
 #[track_caller]
 fn sync(db: &Database) -> Exit {
     run(db).once().succeed()
-}
-
-/// Runs a pipeline that must stop, and say each of `words`.
-#[track_caller]
-fn stops(command: &Rowtide, words: &[&str]) -> Exit {
-    let exit = command.once().finish().expect_code(1);
-    words.iter().fold(exit, |exit, word| exit.expect_log(word))
 }
 
 fn database(statements: &str) -> Database {

@@ -55,7 +55,7 @@ fn initial_only_needs_no_log_no_key_and_no_replication_right() {
 #[test]
 fn a_try_out_streams_across_a_recopy_and_leaves_nothing_behind() {
     let db = database(TABLE);
-    let mut running = quick(rowtide().args(["run", &db.url()])).spawn();
+    let mut running = brisk(&rowtide().args(["run", &db.url()])).spawn();
     printed(&mut running, 1);
     db.sql("INSERT INTO t VALUES (2)");
     printed(&mut running, 2);

@@ -65,9 +65,8 @@ fn pg4_joins_copy_and_stream_under_writes() {
                 ));
             }
         });
-        let exit = run(&db).set("snapshot.part.bytes", 32768).once().finish();
-        copied.store(true, Relaxed);
-        exit.expect_code(0);
+        let _ending = crate::Ending(&copied);
+        run(&db).set("snapshot.part.bytes", 32768).once().succeed();
     });
     sync(&db);
     mirrored(&db, "t");
@@ -292,7 +291,7 @@ fn pg21_releases_the_log_while_only_another_database_writes() {
 fn pg22_keeps_its_connection_and_its_position_while_the_sink_stalls() {
     const ROWS: usize = 2000;
     let db = database("CREATE TABLE t (id int PRIMARY KEY, pad text)");
-    let printing = quick(rowtide().args(["run", &db.url(), "--name", db.name()]))
+    let printing = brisk(&rowtide().args(["run", &db.url(), "--name", db.name()]))
         .set("database.timeout.ms", 4000);
     printing.once().succeed();
     db.sql(&format!(

@@ -10,10 +10,10 @@ mod stored;
 
 use std::time::Duration;
 
-use rowtide_kit::{Broker, Database, Exit, Probe, Rowtide, Running, Signal};
+use rowtide_kit::{Broker, Database, Exit, Probe, Rowtide, Signal};
 use serde_json::Value;
 
-use crate::rowtide;
+use crate::{brisk, rowtide, streaming};
 
 /// A database with the table `t`, whose rows are numbered from 1. About 40 fit a page.
 fn database(rows: usize) -> Database {
@@ -27,22 +27,11 @@ fn database(rows: usize) -> Database {
 
 /// `rowtide run` with short intervals and parts of one page.
 fn run_between(source: &str, sink: &Broker) -> Rowtide {
-    rowtide()
-        .args(["run", source, &sink.url()])
-        .set("table.poll.interval.ms", 200)
-        .set("heartbeat.interval.ms", 200)
-        .set("snapshot.part.bytes", 8192)
+    brisk(&rowtide().args(["run", source, &sink.url()])).set("snapshot.part.bytes", 8192)
 }
 
 fn run(db: &Database) -> Rowtide {
     run_between(&db.url(), Broker::shared())
-}
-
-fn streaming(run: &Rowtide) -> (Probe, Running) {
-    let probe = Probe::default();
-    let mut running = probe.spawn(run);
-    probe.wait_for_phase(&mut running, "streaming");
-    (probe, running)
 }
 
 /// Sends `signal` early in the first copy, which a slow link draws out.

@@ -50,16 +50,9 @@ fn amid_copy(run: &Rowtide, proxy: &Proxy) -> (Probe, Running) {
 
 /// Does `work` while two sessions call `emit(aggregate, step)`. What they roll back has the step 0.
 fn under_load(db: &Database, work: impl FnOnce()) {
-    struct Done<'a>(&'a AtomicBool);
-    impl Drop for Done<'_> {
-        fn drop(&mut self) {
-            self.0.store(true, Relaxed);
-        }
-    }
-
     let done = &AtomicBool::new(false);
     std::thread::scope(|scope| {
-        let _done = Done(done);
+        let _ending = crate::Ending(done);
         for seed in 0..2 {
             let (mut session, mut random) = (db.session(), fastrand::Rng::with_seed(seed));
             scope.spawn(move || {

@@ -16,10 +16,7 @@ mod types;
 
 use rowtide_kit::{Database, Exit, Rowtide};
 
-use crate::rowtide;
-
-/// SQL for 100 KB of text that does not compress, so Postgres stores it out of line.
-const LARGE: &str = "(SELECT string_agg(md5(random()::text), '') FROM generate_series(1, 3200))";
+use crate::{LARGE, rowtide};
 
 struct Replica {
     source: Database,
@@ -82,8 +79,7 @@ impl Replica {
 
     #[track_caller]
     fn stops(&self, words: &[&str]) -> Exit {
-        let exit = self.command("run").once().finish().expect_code(1);
-        words.iter().fold(exit, |exit, word| exit.expect_log(word))
+        crate::stops(&self.command("run"), words)
     }
 
     #[track_caller]

@@ -2,6 +2,8 @@
 
 use serde_json::{Value as Json, json};
 
+use crate::worker::with;
+
 const DATE: &str = "org.apache.kafka.connect.data.Date";
 const TIME: &str = "org.apache.kafka.connect.data.Time";
 const TIMESTAMP: &str = "org.apache.kafka.connect.data.Timestamp";
@@ -22,27 +24,20 @@ fn case<const N: usize>(transforms: &'static str, records: [&Json; N]) -> Case {
     }
 }
 
-fn merged(mut base: Json, more: Json) -> Json {
-    for (name, value) in more.as_object().unwrap() {
-        base[name] = value.clone();
-    }
-    base
-}
-
 /// A `?` after the type makes it optional.
 fn of(ty: &str) -> Json {
     json!({"type": ty.trim_end_matches('?'), "optional": ty.ends_with('?')})
 }
 
 fn logical(ty: &str, name: &str) -> Json {
-    merged(of(ty), json!({"name": name, "version": 1}))
+    with(of(ty), json!({"name": name, "version": 1}))
 }
 
 fn structure(ty: &str, name: &str, fields: &[(&str, Json)]) -> Json {
     let fields = fields
         .iter()
-        .map(|(name, it)| merged(it.clone(), json!({"field": name})));
-    merged(
+        .map(|(name, it)| with(it.clone(), json!({"field": name})));
+    with(
         of(ty),
         json!({"name": name, "fields": Json::from_iter(fields)}),
     )
@@ -88,23 +83,20 @@ fn user() -> Json {
     let place = structure("struct", "Place", &[("lat", of("double"))]);
     let fields = [
         ("id", of("int32")),
-        ("name", merged(of("string?"), json!({"doc": "In full"}))),
+        ("name", with(of("string?"), json!({"doc": "In full"}))),
         ("big", of("int64")),
         ("ratio", of("double")),
         ("small", of("float")),
         ("paid", of("boolean")),
         ("digits", of("string")),
         ("raw", of("bytes")),
-        (
-            "price",
-            merged(money, json!({"parameters": {"scale": "2"}})),
-        ),
+        ("price", with(money, json!({"parameters": {"scale": "2"}}))),
         ("day", logical("int32", DATE)),
         ("clock", logical("int32", TIME)),
         ("seen", logical("int64?", TIMESTAMP)),
         ("none", of("string?")),
-        ("level", merged(of("int16?"), json!({"default": 5}))),
-        ("tags", merged(of("array"), json!({"items": of("string")}))),
+        ("level", with(of("int16?"), json!({"default": 5}))),
+        ("tags", with(of("array"), json!({"items": of("string")}))),
         (
             "home",
             structure(
@@ -113,7 +105,7 @@ fn user() -> Json {
                 &[("city", of("string")), ("at", place.clone())],
             ),
         ),
-        ("work", merged(place, json!({"optional": true}))),
+        ("work", with(place, json!({"optional": true}))),
     ];
     let notes = json!({"version": 2, "doc": "A user", "parameters": {"origin": "test"}});
     let payload = json!({
@@ -123,7 +115,7 @@ fn user() -> Json {
         "home": {"city": "Oslo", "at": {"lat": 59.9}}, "work": null,
     });
     record(typed(
-        &merged(structure("struct?", "shop.User", &fields), notes),
+        &with(structure("struct?", "shop.User", &fields), notes),
         payload,
     ))
 }
@@ -138,7 +130,7 @@ fn document() -> Json {
 
 fn change(columns: &[(&str, Json)], op: &str, before: Json, after: Json) -> Json {
     let row = structure("struct?", "shop.users_1.Value", columns);
-    let snapshot = merged(of("string?"), json!({"default": "false"}));
+    let snapshot = with(of("string?"), json!({"default": "false"}));
     let source = [
         ("connector", of("string")),
         ("ts_ms", of("int64")),
@@ -167,7 +159,7 @@ fn change(columns: &[(&str, Json)], op: &str, before: Json, after: Json) -> Json
     let payload = json!({
         "before": before, "after": after, "source": source, "transaction": null, "op": op, "ts_ms": 2,
     });
-    record(typed(&merged(schema, json!({"version": 2})), payload))
+    record(typed(&with(schema, json!({"version": 2})), payload))
 }
 
 /// An insert, an update, a delete and a truncate.
@@ -229,11 +221,11 @@ fn message(content: &str) -> Json {
 pub fn alike() -> Vec<Case> {
     let (user, document, tombstone) = (&user(), &document(), &record(Json::Null));
     let [insert, update, delete, _] = &changes();
-    let elsewhere = &merged(user.clone(), json!({"topic": "other", "headers": []}));
+    let elsewhere = &with(user.clone(), json!({"topic": "other", "headers": []}));
     let scalars = &keyed(typed(&of("string"), json!("12")), typed(&of("int64?"), json!(MILLIS)));
     let loose_scalars = &keyed(loose(json!("12")), loose(json!(MILLIS)));
     let text = |text: &str| only(of("string"), json!(text));
-    let unset = &only(merged(of("int16?"), json!({"default": 5})), Json::Null);
+    let unset = &only(with(of("int16?"), json!({"default": 5})), Json::Null);
     let placed = &event("c", json!(r#"{"total":19.90,"n":3,"big":9007199254740993,"ok":true,"to":{"city":"Oslo"},"lines":[{"sku":"a"},{"sku":"b"}],"tags":["x"]}"#));
     let sparse = &event("r", json!(r#"{"a":null,"b":[],"c":1}"#));
     let emitted = &message(r#"{"id":"e1","aggregatetype":"order","aggregateid":17,"payload":{"to":{"city":"Oslo"},"n":[1,2],"none":null}}"#);
@@ -327,7 +319,7 @@ pub fn different() -> Vec<Case> {
     let [insert, update, delete, truncate] = &changes();
     let text = |text: &str| only(of("string"), json!(text));
     let document = |value: Json| record(loose(value));
-    let unset = &only(merged(of("int16?"), json!({"default": 5})), Json::Null);
+    let unset = &only(with(of("int16?"), json!({"default": 5})), Json::Null);
     let empty = &document(json!({}));
     vec![
         case("ReplaceField$Value renames=x:y", [unset]),

@@ -105,7 +105,7 @@ fn is_found_and_repaired(source: String, sink: Sink, beside_pipeline: bool) -> P
         repair.stdout
     );
     assert_eq!(contents(&pipe.sink), whole);
-    let writer = running.map_or(repair, |running| running.terminate().expect_code(0));
+    let writer = running.map_or(repair, |running| running.terminate());
     (writer.expect_log(".t: 5 written, 1 removed")).expect_log(".bag: 1 written, 1 removed");
     pipe
 }

@@ -7,6 +7,7 @@ use rowtide_kit::bson::doc;
 use rowtide_kit::wait_until;
 
 use super::*;
+use crate::Ending;
 
 /// Row 0 of `hot` is never written again.
 const TABLES: &str = "
@@ -24,15 +25,6 @@ fn writes(round: u64) -> String {
          DELETE FROM queue WHERE id IN ({id}, {other}); INSERT INTO queue VALUES ({id});
          INSERT INTO bag VALUES ({id}), ({id}); DELETE FROM bag WHERE n = {other};"
     )
-}
-
-/// Ends the writes also if the test fails.
-struct Ending<'a>(&'a AtomicBool);
-
-impl Drop for Ending<'_> {
-    fn drop(&mut self) {
-        self.0.store(true, Relaxed);
-    }
 }
 
 #[track_caller]
@@ -61,7 +53,7 @@ fn under_load(pipe: &Pipe, run: Rowtide, write: impl Fn(u64) + Sync) {
             assert_eq!(table["repaired"], u64::from(name == "hot"), "{tables}");
         }
     });
-    running.terminate().expect_code(0);
+    running.terminate();
 }
 
 #[track_caller]

@@ -129,5 +129,5 @@ fn the_start_waits_for_a_broker_that_comes_up_later() {
     process.wait_for_log("trying again");
     proxy.resume();
     process.wait_for_log("the REST API is listening");
-    process.terminate().expect_code(0);
+    process.terminate();
 }

@@ -196,11 +196,6 @@ impl Kafka {
         format!("kafka://127.0.0.1:{}", self.port)
     }
 
-    /// All that the broker has logged.
-    pub fn log(&self) -> Result<String> {
-        Ok(String::from_utf8_lossy(&fs::read(self.folder.join("log"))?).into_owned())
-    }
-
     /// One of Kafka's programs, by its main class.
     pub fn tool(&self, class: &str) -> Result<Command> {
         let mut java = java::java()?;

@@ -3,7 +3,7 @@
 //! The superuser `postgres` always gets in without a password. Everyone else needs SCRAM, unless
 //! the caller gives other rules. Postgres refuses to run as root, so under root it runs as `nobody`.
 
-use std::fs::{self, File};
+use std::fs::File;
 use std::io::Write;
 use std::os::unix::fs::{OpenOptionsExt, chown};
 use std::os::unix::process::CommandExt;
@@ -168,11 +168,6 @@ impl Postgres {
     /// The folder that holds `psql`, `pg_ctl` and the rest.
     pub fn bin_dir(&self) -> &Path {
         &self.bin
-    }
-
-    /// All that the server has logged.
-    pub fn log(&self) -> Result<String> {
-        Ok(String::from_utf8_lossy(&fs::read(self.folder.join("log"))?).into_owned())
     }
 
     /// One of Postgres's programs, run as the server's user and aimed at this server alone.

@@ -22,12 +22,6 @@ fn chain(rows: usize) -> String {
 
 /// Does `work` while one parent after the other is deleted, and another takes its place.
 fn under_deletes<T>(source: &MysqlDatabase, work: impl FnOnce() -> T) -> T {
-    struct Done<'a>(&'a AtomicBool);
-    impl Drop for Done<'_> {
-        fn drop(&mut self) {
-            self.0.store(true, Relaxed);
-        }
-    }
     let (is_done, mut session) = (&AtomicBool::new(false), source.session());
     std::thread::scope(|scope| {
         scope.spawn(move || {
@@ -39,7 +33,7 @@ fn under_deletes<T>(source: &MysqlDatabase, work: impl FnOnce() -> T) -> T {
                 std::thread::sleep(Duration::from_millis(5));
             }
         });
-        let _done = Done(is_done);
+        let _ending = Ending(is_done);
         work()
     })
 }

@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use fastrand::Rng;
+use rowtide_kit::conformance::variable;
 use rowtide_kit::{MysqlDatabase, Rowtide};
 
 use super::*;
@@ -85,7 +86,7 @@ fn my2_documents_that_cannot_be_told_are_copied_again() {
 
 #[test]
 fn my2_random_writes_and_kills_leave_every_document_right() {
-    let cases = std::env::var("ROWTIDE_TEST_CASES").map_or(1, |cases| cases.parse().unwrap());
+    let cases = variable("ROWTIDE_TEST_CASES", 1);
     for seed in 0..cases {
         let (source, sinks, tables) = (
             database(Flavor::Mysql8, &format!("{SHOP}{ROWS}")),

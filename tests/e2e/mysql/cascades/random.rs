@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use fastrand::Rng;
 use rowtide_kit::Rowtide;
+use rowtide_kit::conformance::variable;
 
 use super::*;
 
@@ -120,7 +121,7 @@ fn survives(flavor: Flavor, seed: u64, targets: &[Target]) {
 
 #[test]
 fn my2_random_writes_and_kills_leave_every_child_right() {
-    let cases = std::env::var("ROWTIDE_TEST_CASES").map_or(1, |cases| cases.parse().unwrap());
+    let cases = variable("ROWTIDE_TEST_CASES", 1);
     for (seed, flavor) in (0..cases).flat_map(|_| flavors()).enumerate() {
         let targets = match (seed + seed / 3) % 3 {
             0 => [

@@ -4,6 +4,7 @@ use rowtide_client_mysql::definition::DataType;
 use rowtide_kit::servers::Flavor;
 
 use super::witness::{Effect, Witness};
+use crate::mysql::server;
 
 const NOTHING: Effect = Effect {
     unknown: false,
@@ -26,7 +27,7 @@ const UNKNOWN: Effect = Effect {
 fn on_each_flavor(test: impl Fn(&mut Witness)) {
     for flavor in Flavor::ALL {
         eprintln!("=== on {flavor:?}");
-        test(&mut Witness::start(Witness::options(flavor)));
+        test(&mut Witness::start(server(flavor)));
     }
 }
 
@@ -163,7 +164,7 @@ fn my1_labels_that_information_schema_hides_are_read_exactly_or_not_at_all() {
 #[test]
 fn my1_names_are_folded_where_the_server_folds_them() {
     for flavor in [Flavor::Mysql9, Flavor::Mariadb] {
-        let options = Witness::options(flavor).setting("lower-case-table-names", "1");
+        let options = server(flavor).setting("lower-case-table-names", "1");
         expect(
             &mut Witness::start(options),
             NOTHING,
@@ -178,7 +179,7 @@ fn my1_names_are_folded_where_the_server_folds_them() {
 
 #[test]
 fn my20_what_only_mariadb_has_is_followed() {
-    let witness = &mut Witness::start(Witness::options(Flavor::Mariadb));
+    let witness = &mut Witness::start(server(Flavor::Mariadb));
     expect(witness, NOTHING,
         "CREATE SEQUENCE s; ALTER TABLE s COMMENT 'x'; RENAME TABLE s TO seq
         CREATE TABLE t (id int DEFAULT NEXT VALUE FOR seq PRIMARY KEY, z text COMPRESSED, y text UNIQUE, u uuid, i inet4, j json) PAGE_COMPRESSED=1

@@ -5,9 +5,12 @@ mod statements;
 mod witness;
 
 use fastrand::Rng;
+use rowtide_kit::conformance::variable;
 use rowtide_kit::servers::Flavor;
 use statements::Inventor;
 use witness::Witness;
+
+use crate::mysql::server;
 
 const STATEMENTS_PER_CASE: usize = 40;
 
@@ -50,7 +53,7 @@ fn run_case(
             None => {
                 eprintln!("the server has crashed at {sql}");
                 tally.crashes += 1;
-                *witness = Witness::start(Witness::options(flavor));
+                *witness = Witness::start(server(flavor));
                 return Ok(());
             }
             // Even a statement that fails may have done something, and is then logged.
@@ -83,9 +86,9 @@ fn run_case(
 }
 
 fn run_cases(flavor: Flavor) {
-    let cases = std::env::var("ROWTIDE_TEST_CASES").map_or(4, |count| count.parse().unwrap());
-    let first: u64 = std::env::var("ROWTIDE_SEED").map_or(0, |seed| seed.parse().unwrap());
-    let mut witness = Witness::start(Witness::options(flavor));
+    let cases = variable("ROWTIDE_TEST_CASES", 4);
+    let first = variable("ROWTIDE_TEST_SEED", 0);
+    let mut witness = Witness::start(server(flavor));
     let mut tally = Tally::default();
     let outcomes =
         (first..first + cases).map(|seed| run_case(&mut witness, flavor, seed, &mut tally));

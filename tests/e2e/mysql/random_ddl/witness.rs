@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use rowtide_client_mysql::definition::{Column, DataType, Definition};
 use rowtide_client_mysql::{Address, Connection, describe, quote_ident};
-use rowtide_kit::servers::{Flavor, Mysql, MysqlOptions};
+use rowtide_kit::servers::{Mysql, MysqlOptions};
 use rowtide_kit::{MysqlDatabase, MysqlSession};
 use rowtide_model::Name;
 use rowtide_mysql_binlog::{self as binlog, Binlog, Coordinates, Item, Options, Start};
@@ -43,10 +43,6 @@ pub struct Effect {
 }
 
 impl Witness {
-    pub fn options(flavor: Flavor) -> MysqlOptions {
-        Mysql::options().flavor(flavor).small().with_binlog()
-    }
-
     /// Its database is `d`, and there is another named `other`.
     pub fn start(options: MysqlOptions) -> Self {
         let server = options.start().unwrap();
