@@ -37,14 +37,13 @@ use rowtide_model::{Op, settings};
 
 pub use changes::{Placeholder, as_changes};
 use columns::ColumnFilter;
-pub use debezium::unwrap::flat_rows;
 use destination::Template;
 pub use into_tables::into_tables;
 pub use java_regex::JavaRegex;
 pub use named::Extra;
 use named::Listed;
-pub use per_column::{Convert, PerColumn, Rule, Verdict};
-pub use rows::{Place, Scope, Side};
+use per_column::PerColumn;
+pub use rows::{Place, Side};
 use skip::Skip;
 pub use stand_in::is_uuid;
 pub use steps::step;

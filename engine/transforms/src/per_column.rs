@@ -18,7 +18,7 @@ use crate::lines::Lines;
 use crate::memo::{Memo, Names};
 use crate::rows::{self, Place, Scope, Side};
 
-pub enum Verdict {
+pub(crate) enum Verdict {
     Keep,
     Remove,
     Rename(Name),
@@ -26,12 +26,12 @@ pub enum Verdict {
     Change(Schema, Box<dyn Convert>),
 }
 
-pub trait Convert: Send + Sync {
+pub(crate) trait Convert: Send + Sync {
     /// It is given null and absent values too.
     fn apply<'a>(&self, value: Value<'a>, arena: &'a Arena) -> Result<Value<'a>>;
 }
 
-pub trait Rule: Send + Sync + 'static {
+pub(crate) trait Rule: Send + Sync + 'static {
     fn side(&self) -> Side;
 
     /// A document's member comes as a column of the type `Any`.
@@ -66,7 +66,7 @@ pub trait Rule: Send + Sync + 'static {
     }
 }
 
-pub struct PerColumn(Arc<dyn Rule>);
+pub(crate) struct PerColumn(Arc<dyn Rule>);
 
 impl PerColumn {
     pub fn by(rule: impl Rule) -> Arc<dyn Transform> {

@@ -149,7 +149,7 @@ pub(crate) fn is_same_column(in_key: &str, column: &str) -> bool {
 }
 
 /// What the columns of some rows belong to.
-pub struct Scope {
+pub(crate) struct Scope {
     /// What may stand before a column's name: nothing, `table.` or `schema.table.`, under every
     /// name that the table has had. The last is the present one in full.
     qualifiers: Vec<String>,

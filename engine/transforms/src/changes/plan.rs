@@ -9,7 +9,7 @@ use rowtide_schemas::json;
 use super::logical::{self, Conversion};
 use super::placeholder::Placeholder;
 use super::{Row, SCALAR};
-use crate::content::Named;
+use crate::content::{Named, unlike_rows};
 use crate::rows::{KAFKA, is_same_column};
 
 /// The column for a key that is a single value.
@@ -241,7 +241,7 @@ impl Plan {
     fn check_width(&self, given: Row<'_>) -> Result<()> {
         (given.len() == self.conversions.len())
             .then_some(())
-            .ok_or_else(|| Error::bad_record("an envelope's `before` and `after` differ in type"))
+            .ok_or_else(unlike_rows)
     }
 
     #[inline]

@@ -172,15 +172,6 @@ pub(crate) fn read(reader: &mut Reader<'_>, given: &mut Given) -> Arc<dyn Transf
     })
 }
 
-/// Each change becomes its new row, and each delete one tombstone.
-pub fn flat_rows() -> Arc<dyn Transform> {
-    Arc::new(Unwrap {
-        config: Config::default(),
-        defaults: false,
-        deletes: Deletes::default(),
-    })
-}
-
 /// No flat record can say that all rows are gone. The truncate that begins a recopy was not the
 /// source's doing, and the rows that follow it are still of use.
 pub(crate) fn pass_over_truncate(record: &Record<'_>, begins_copy: bool) -> Result<()> {

@@ -267,7 +267,8 @@ fn another_crates_type_takes_a_predicate_too() {
     let pairs = settings.split(' ').filter_map(|pair| pair.split_once('='));
     let settings: Settings = pairs.map(|(key, text)| (key.into(), text.into())).collect();
     let mut reader = Reader::new(&settings);
-    let chain = chain(&mut reader, &[("example.Flat", &|_| flat_rows())]).joined();
+    let flat = build(&one("ExtractNewRecordState")).unwrap().remove(0);
+    let chain = chain(&mut reader, &[("example.Flat", &|_| flat.clone())]).joined();
     reader.finish().unwrap();
     for (topic, is_flat) in [("other", true), ("shop.users", false)] {
         let look = &mut |out: Record<'_>| assert_eq!(out.shape.row().is_none(), is_flat);
