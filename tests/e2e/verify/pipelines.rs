@@ -133,10 +133,7 @@ fn a_repair_is_the_way_back_after_a_lost_slot() {
     };
     let untouched = "SELECT string_agg(xmin::text || ctid::text, ' ' ORDER BY id) FROM users WHERE id BETWEEN 4 AND 50";
     let before = target.text(untouched);
-    source.sql(&format!(
-        "SELECT pg_drop_replication_slot('{}')",
-        source.slots()[0]
-    ));
+    source.drop_slots();
     source.sql(
         "DELETE FROM users WHERE id = 1; INSERT INTO users VALUES (51, 'u1');
          UPDATE users SET email = NULL WHERE id = 2; UPDATE users SET email = 'u2' WHERE id = 3; UPDATE users SET email = 'u3' WHERE id = 2",
@@ -160,9 +157,7 @@ fn a_repair_is_the_way_back_after_a_lost_slot() {
 
 #[test]
 fn a_repair_is_the_way_back_after_a_purged_binlog() {
-    let server = rowtide_kit::servers::MysqlOptions::shared(Flavor::Mysql8)
-        .start()
-        .unwrap();
+    let server = crate::mysql::server(Flavor::Mysql8).start().unwrap();
     let source = MysqlDatabase::source_at(&server.url());
     source.sql("CREATE TABLE t (id int PRIMARY KEY); INSERT INTO t VALUES (1), (2)");
     let pipe = Pipe::copied(source.url(), Sink::sqlite());
