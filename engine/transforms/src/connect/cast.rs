@@ -107,17 +107,48 @@ enum Number<'a> {
     Text(&'a str),
 }
 
+/// Digit by digit, since a float would round what is beyond 2^53.
+fn whole_part(number: &str) -> Option<i64> {
+    let (mantissa, exponent) = number.split_once(['e', 'E']).unwrap_or((number, "0"));
+    let (whole, fraction) = mantissa.split_once('.').unwrap_or((mantissa, ""));
+    let sign = if whole.starts_with('-') { -1 } else { 1 };
+    let whole = whole.trim_start_matches(['-', '+']);
+    let count = whole.len().saturating_add_signed(exponent.parse().ok()?);
+    // Twenty more zeros overflow any number but 0.
+    let digits = whole.chars().chain(fraction.chars()).chain(['0'; 20]);
+    digits.take(count).try_fold(0i64, |sum, digit| {
+        sum.checked_mul(10)?
+            .checked_add(sign * i64::from(digit.to_digit(10)?))
+    })
+}
+
+#[test]
+fn the_whole_part_is_exact() {
+    for (number, whole) in [
+        ("9007199254740993e0", Some(9_007_199_254_740_993)),
+        ("-9.223372036854775808E+18", Some(i64::MIN)),
+        ("9223372036854775808", None),
+        ("-12.9", Some(-12)),
+        ("15e-1", Some(1)),
+        ("7e-400", Some(0)),
+        ("0e400", Some(0)),
+        ("1e400", None),
+        ("NaN", None),
+    ] {
+        assert_eq!(whole_part(number), whole, "{number}");
+    }
+}
+
 impl Number<'_> {
     fn whole(self) -> Option<i64> {
         match self {
             Self::Whole(number) => Some(number),
             Self::Text(text) => text.parse().ok(),
-            Self::Digits(digits) if !digits.contains(['e', 'E']) => {
-                digits.split('.').next()?.parse().ok()
-            }
-            _ => {
-                (self.float().filter(|it| !it.is_nan())).and_then(|it| (it as i128).try_into().ok())
-            }
+            Self::Digits(digits) => whole_part(digits),
+            Self::Float(number) => (number as i128)
+                .try_into()
+                .ok()
+                .filter(|_| !number.is_nan()),
         }
     }
 
