@@ -261,8 +261,10 @@ impl Host {
 
 /// A forgotten slot fills the source's disk.
 pub async fn mention_hold(plan: &Plan, pipeline: &Pipeline) {
-    let spec = &plan.spec;
-    if leaves_hold(spec, pipeline.status().started).await {
+    let (spec, status) = (&plan.spec, pipeline.status());
+    // Whoever took it over has the slot now, or has removed it.
+    let is_replaced = status.error.is_some_and(|it| it.is_taken_over());
+    if !is_replaced && leaves_hold(spec, status.started).await {
         console::say(format_args!(
             "note: pipeline `{}` keeps its slot, so the source holds on to its log until the next run\n\
              help: if there will be none, run: {}",

@@ -20,6 +20,7 @@ use crate::monitor::Outline;
 /// change it as it likes. `existing.rows=replace` is consent for one start.
 pub fn is_remembered(key: &str, text: &str) -> bool {
     key.starts_with("column.type.")
+        || key == "publication.name"
         || (key == "existing.rows" && text.trim().eq_ignore_ascii_case("merge"))
 }
 

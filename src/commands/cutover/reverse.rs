@@ -84,11 +84,12 @@ impl Reverse {
         }
         let mut plan = Plan::new(draft)?.named().await?;
         let remote = Remote::new(&plan.spec);
-        // After a rollback, it is the first pipeline again, whose values must arrive as they did.
+        // After a rollback, it is the first pipeline again. Its values must arrive as they did, and
+        // its role may not own the tables.
         if let Some(mut earlier) = remote.stored().await? {
             earlier
                 .settings
-                .retain(|key, _| key.starts_with(COLUMN_MAP));
+                .retain(|key, _| key.starts_with(COLUMN_MAP) || key == "publication.name");
             plan.draft.settings.extend(earlier.settings);
             plan = Plan::new(plan.draft)?.named().await?;
         }

@@ -92,8 +92,8 @@ fn migrates_under_load_and_rolls_back() {
         1
     );
     assert_equal(&old, &new);
-    running.wait().expect_code(1);
-    assert!(old.slots().is_empty());
+    let log = running.wait().expect_code(1).stderr;
+    assert!(old.slots().is_empty() && !log.contains("keeps its slot"));
 
     // What is written before the reverse pipeline first runs is not lost.
     assert_eq!(
@@ -239,6 +239,26 @@ fn the_way_back_is_set_up_whole_or_not_at_all() {
     old.sql("INSERT INTO t VALUES (3)");
     verdict(&reverse, true, &["equal"]);
     assert_eq!(new.int("SELECT count(*) FROM t"), 3);
+}
+
+#[test]
+fn a_role_that_owns_no_table_can_roll_back_through_its_publication() {
+    let (old, new) = (Database::create(), Database::create());
+    old.superuser().sql(&format!(
+        "CREATE TABLE t (id int PRIMARY KEY); GRANT ALL ON t TO {}; CREATE PUBLICATION given FOR TABLE t",
+        old.name()
+    ));
+    let forward = |verb| command(verb, &old.url(), &new.url());
+    let run = forward("run").set("publication.name", "given").once();
+    run.succeed();
+    json_go(&forward("cutover").arg("--reverse"));
+    new.sql("INSERT INTO t VALUES (1)");
+    let report = json_go(&command("cutover", &new.url(), &old.url()).arg("--reverse"));
+    let printed = report["reverse_command"].as_str().unwrap();
+    assert!(printed.contains("publication.name=given"), "{printed}");
+    old.sql("INSERT INTO t VALUES (2)");
+    run.succeed();
+    assert_eq!(new.column("SELECT id FROM t ORDER BY id"), ["1", "2"]);
 }
 
 #[test]
