@@ -55,6 +55,11 @@ impl Membership {
             ("group.protocol", "classic"),
             ("heartbeat.interval.ms", &millis(pulse.heartbeat)),
             ("session.timeout.ms", &millis(pulse.session)),
+            // librdkafka refuses a session that is longer than this.
+            (
+                "max.poll.interval.ms",
+                &millis(pulse.session.max(Duration::from_secs(300))),
+            ),
             ("enable.auto.commit", "false"),
             ("auto.offset.reset", "latest"),
         ]);
