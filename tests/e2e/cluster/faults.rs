@@ -9,6 +9,7 @@ use rowtide_kit::{Broker, Cluster, Database, Proxy, Signal, wait_until};
 use serde_json::json;
 
 use super::{Load, Shop, expect_steps, until_settled};
+use crate::kafka::crash_unheard;
 use crate::rowtide;
 
 /// The shop's, and the history's.
@@ -113,8 +114,9 @@ fn every_change_arrives_once_and_in_order_whatever_happens_to_the_workers() {
                         workers.insert(seat, alone);
                     }
                     Fault::BrokerRestart => {
-                        server.crash();
+                        crash_unheard(&mut server, &links);
                         server.start().unwrap();
+                        links.iter().for_each(Proxy::resume);
                     }
                     // The next does not wait for the last one's tasks to settle.
                     Fault::RollingRestart => {

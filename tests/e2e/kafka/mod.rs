@@ -6,7 +6,7 @@ mod records;
 
 use rowtide_kit::Database;
 
-pub use self::own_broker::OwnBroker;
+pub use self::own_broker::{OwnBroker, crash_unheard};
 
 /// A database whose table `t` has the ids from 1 to `rows`.
 fn table_of(rows: u32) -> Database {

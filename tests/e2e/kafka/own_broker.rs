@@ -43,6 +43,16 @@ impl OwnBroker {
     }
 }
 
+/// Kills a broker behind `links`, which refuse until they are resumed. One that dies halfway
+/// through a commit can lose its marker, and that takes a person to mend. So it may first finish
+/// what it has begun, though no client hears of that.
+pub fn crash_unheard(server: &mut Kafka, links: &[Proxy]) {
+    links.iter().for_each(Proxy::stall);
+    thread::sleep(Duration::from_secs(2));
+    server.crash();
+    links.iter().for_each(Proxy::refuse);
+}
+
 #[test]
 fn kf1_the_position_stays_while_deliveries_time_out() {
     let own = OwnBroker::take();
@@ -106,10 +116,12 @@ fn kf4_each_key_keeps_its_order_over_cut_connections_and_a_broker_crash() {
             own.proxy.cut();
         }
         topic.at_least(seen + 5 * KEYS);
-        own.server.crash();
+        let OwnBroker { server, proxy, .. } = &mut *own;
+        crash_unheard(server, std::slice::from_ref(proxy));
         enough.store(true, Ordering::Relaxed);
     });
     own.server.start().unwrap();
+    own.proxy.resume();
     db.sql("UPDATE t SET n = n + 1");
     topic.until_rows(&db.json("TABLE t"));
     running.terminate();

@@ -196,9 +196,23 @@ impl Running {
         });
     }
 
-    /// Sends a signal without waiting, as for `SIGSTOP` and `SIGCONT`.
+    /// Sends a signal, and does not wait for an end.
     pub fn signal(&mut self, signal: Signal) {
         self.process.signal(signal).expect("cannot signal rowtide");
+        // On a busy machine, other threads work on until one is scheduled to take the signal.
+        if signal == Signal::SIGSTOP {
+            crate::wait_until("rowtide to freeze", || self.is_frozen());
+        }
+    }
+
+    /// One that has ended counts too.
+    fn is_frozen(&self) -> bool {
+        let threads = fs::read_dir(format!("/proc/{}/task", self.id()));
+        threads.into_iter().flatten().flatten().all(|thread| {
+            let status = fs::read_to_string(thread.path().join("status")).unwrap_or_default();
+            let state = status.split_once("State:\t");
+            state.is_none_or(|(_, state)| state.starts_with(['T', 'Z', 'X']))
+        })
     }
 
     /// Sends `signal` and waits for the end.
