@@ -58,7 +58,7 @@ async fn gather(plan: Plan) -> Result<Vec<Report>> {
 struct Report {
     name: String,
     phase: &'static str,
-    slot: Option<String>,
+    keeps: Option<String>,
     position: Option<String>,
     lag_bytes: Option<u64>,
     held_bytes: Option<u64>,
@@ -105,7 +105,7 @@ impl Report {
         Self {
             name,
             phase,
-            slot: hold.as_ref().map(|hold| hold.description.clone()),
+            keeps: hold.as_ref().map(|hold| hold.description.clone()),
             lag_bytes: hold.as_ref().and_then(|hold| hold.behind_bytes),
             held_bytes: hold.as_ref().map(|hold| hold.held_bytes),
             position: hold.and_then(|hold| hold.position),
@@ -119,7 +119,7 @@ impl fmt::Display for Report {
         write!(f, "{}: {}", self.name, self.phase)?;
         let size = |bytes: Option<u64>| bytes.map(|bytes| HumanBytes(bytes).to_string());
         for (label, text) in [
-            ("keeps", self.slot.clone()),
+            ("keeps", self.keeps.clone()),
             ("position", self.position.clone()),
             ("lag", size(self.lag_bytes)),
             ("log held", size(self.held_bytes)),
@@ -138,7 +138,7 @@ impl fmt::Display for Report {
             }
         }
         if self.phase == "log lost" {
-            f.write_str("\nhelp: `rowtide recopy` copies every table again, and the stream goes on from there")?;
+            f.write_str("\nhelp: `rowtide verify --repair` rewrites the rows that differ in a database or an index, and `rowtide recopy` copies every table again; the stream goes on from there")?;
         }
         Ok(())
     }

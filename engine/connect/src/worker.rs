@@ -187,7 +187,7 @@ impl Worker {
     pub(crate) async fn delete(&self, name: &str) -> Answer<()> {
         let decide = |stored| found(name, stored).map(|_| Change::Delete);
         self.change(name, &decide).await?;
-        tracing::info!("connector `{name}` is deleted, and its position is kept");
+        tracing::info!("connector `{name}` is deleted; if it has a position, that is kept");
         Ok(())
     }
 

@@ -51,7 +51,7 @@ impl Pipeline {
         let monitor = metrics.monitor(&spec.name, spec.outline.clone(), spec.log_budget());
         let (wish, mut wishes) = watch::channel(Wish::Run);
         let (finish, outcome) = watch::channel(None);
-        let span = tracing::info_span!("pipeline", name = %spec.name);
+        let span = tracing::info_span!("run", pipeline = %spec.name);
         let instance = Arc::new(Instance::new(spec, monitor.clone()));
         let supervising = async move {
             // The guard calls the source too, and ends only by a panic.

@@ -27,11 +27,12 @@ fn as_json_every_line_is_an_object_and_the_level_changes_at_run_time() {
     let log = running.terminate().stderr + &run.set("tabels", "t").finish().stderr;
     let parse = |line| serde_json::from_str(line).unwrap_or_else(|_| panic!("not JSON: {line}"));
     let lines: Vec<Value> = log.lines().map(parse).collect();
-    let find = |text| {
+    let find = |text: &str| {
         let has_text = |line: &&Value| line["message"].as_str().unwrap().contains(text);
         lines.iter().find(has_text)
     };
-    assert!(find("streaming").unwrap()["span"]["name"].is_string());
+    let pipeline = find("streaming").unwrap()["span"]["pipeline"].as_str();
+    assert!(find(&format!("pipeline `{}` keeps", pipeline.unwrap())).is_some());
     assert!(find("stopped after").is_none());
     assert!(
         find("keeps its slot").is_some(),
