@@ -164,8 +164,16 @@ impl Attempt<'_> {
         if ask_for_tls && (security.direct || agrees_to_tls(&mut tcp).await?) {
             let stream = tls::handshake(tcp, &self.server.host, security).await?;
             let end_point = tls::end_point(stream.ssl());
-            self.start_session(Wire::new(Box::new(stream), handle), end_point)
-                .await
+            let session = self.start_session(Wire::new(Box::new(stream), handle), end_point);
+            // TLS 1.3 refuses a certificate only now, and a reset may overtake the server's alert.
+            session.await.map_err(|error| {
+                match error.code() == Some("08006") && security.certificate.is_some() {
+                    true => {
+                        error.help("if it happens each time, check that the server trusts sslcert")
+                    }
+                    false => error,
+                }
+            })
         } else if security.mode >= SslMode::Require {
             Err(
                 Error::stop("the server does not offer TLS, which this sslmode requires")
