@@ -7,8 +7,7 @@ use std::io::Write as _;
 
 use jiff::SignedDuration;
 use num_bigint::BigInt;
-use rowtide_model::calendar::EPOCH;
-use rowtide_model::calendar::MICROS_PER_DAY;
+use rowtide_model::calendar::{EPOCH, MICROS_PER_DAY};
 use rowtide_model::{Arena, Error, Result, Schema, Type, Value};
 use serde::Serialize;
 

@@ -3,8 +3,7 @@
 use std::sync::Arc;
 
 use jiff::civil;
-use rowtide_model::calendar::Iso;
-use rowtide_model::calendar::MICROS_PER_DAY;
+use rowtide_model::calendar::{Iso, MICROS_PER_DAY};
 use rowtide_model::decimal::Digits;
 use rowtide_model::{Arena, Error, Field, Schema, Type, Value, Width};
 use rowtide_schemas::calendar::{self, Unit};

@@ -4,8 +4,7 @@
 //! microseconds of Connect's times are taken off, and those travel beside the row.
 
 use jiff::SignedDuration;
-use rowtide_model::calendar::EPOCH;
-use rowtide_model::calendar::{MICROS_PER_DAY, days};
+use rowtide_model::calendar::{EPOCH, MICROS_PER_DAY, days};
 use rowtide_model::{Arena, Error, Field, Name, Result, Schema, Type, Value, Width, choice};
 use rowtide_schemas::Zone;
 use rowtide_schemas::connect::{DATE, DECIMAL, PRECISION, SCALE, TIME, TIMESTAMP};
