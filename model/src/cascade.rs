@@ -3,6 +3,9 @@
 //! The source tells of the first step, in a record marked [`cascade`](crate::Origin::cascade). A
 //! sink with tables finds the rows, and takes the further steps by itself.
 
+use std::collections::HashSet;
+use std::ops::Range;
+
 use crate::design::Reaction;
 use crate::{Name, TableName};
 
@@ -68,18 +71,34 @@ pub fn onward<'a>(
     table: &TableName,
     effect: Effect<'_>,
 ) -> Vec<(usize, Effect<'a>)> {
-    let mut acting = Vec::new();
-    let step = |acting: &mut Vec<_>, table: &TableName, effect: Effect<'_>| {
-        for (place, (_, key)) in keys.iter().enumerate() {
-            let next = (key.parent == *table).then(|| key.effect(effect)).flatten();
-            let next = next.map(|next| (place, next));
-            acting.extend(next.filter(|next| !acting.contains(next)));
-        }
-    };
+    onward_among(|place| keys[place], |_| 0..keys.len(), table, effect)
+}
+
+/// As [`onward`], where `near` gives the places among which are all keys that refer to a table.
+pub fn onward_among<'a>(
+    key_at: impl Fn(usize) -> (&'a TableName, &'a Cascade),
+    near: impl Fn(&TableName) -> Range<usize>,
+    table: &TableName,
+    effect: Effect<'_>,
+) -> Vec<(usize, Effect<'a>)> {
+    let (mut acting, mut seen) = (Vec::new(), HashSet::new());
+    let mut step =
+        |acting: &mut Vec<(usize, Effect<'a>)>, table: &TableName, effect: Effect<'_>| {
+            for place in near(table) {
+                let (_, key) = key_at(place);
+                // A key either deletes or sets its own columns.
+                if key.parent == *table
+                    && let Some(next) = key.effect(effect)
+                    && seen.insert((place, next == Effect::Deletes))
+                {
+                    acting.push((place, next));
+                }
+            }
+        };
     step(&mut acting, table, effect);
     let mut done = 0;
     while let Some(&(place, effect)) = acting.get(done) {
-        step(&mut acting, keys[place].0, effect);
+        step(&mut acting, key_at(place).0, effect);
         done += 1;
     }
     acting

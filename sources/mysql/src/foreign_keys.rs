@@ -1,12 +1,13 @@
 //! The foreign keys that change rows, and how far their actions reach.
 
 use std::collections::BTreeMap;
+use std::ops::Range;
 use std::sync::Arc;
 
 use rowtide_client_mysql::definition::Definition;
 use rowtide_client_mysql::design::native::{Native, NativeColumn};
 use rowtide_client_mysql::design::words::{names_in, same};
-use rowtide_model::cascade::{Cascade, Collation, Effect, onward};
+use rowtide_model::cascade::{Cascade, Collation, Effect, onward_among};
 use rowtide_model::design::Design;
 use rowtide_model::{Name, TableName, Value};
 use rowtide_mysql_ddl::Tracked;
@@ -85,7 +86,7 @@ fn keys_of(server: &Server, definition: &Definition) -> impl Iterator<Item = Cas
     })
 }
 
-/// All such keys of the database, each with its table.
+/// All such keys of some tables, each with its table, in the order of their parents.
 pub(crate) struct ForeignKeys(pub Vec<(TableName, Cascade)>);
 
 /// A key that acts, with its table and what it does there.
@@ -93,12 +94,18 @@ pub(crate) type Step<'a> = (&'a TableName, &'a Cascade, Effect<'a>);
 
 impl ForeignKeys {
     pub fn new(server: &Server, tables: &BTreeMap<Name, Arc<Tracked>>) -> Self {
-        let mut all = Vec::new();
+        let mut all: Vec<(TableName, Cascade)> = Vec::new();
         for (name, table) in tables {
             let keys = table.definition.iter().flat_map(|it| keys_of(server, it));
             all.extend(keys.map(|key| (server.name_of(name), key)));
         }
+        all.sort_by_key(|(_, key)| key.parent.table.clone());
         Self(all)
+    }
+
+    fn referring_to(&self, parent: &Name) -> Range<usize> {
+        let start = self.0.partition_point(|it| it.1.parent.table < *parent);
+        start..self.0.partition_point(|it| it.1.parent.table <= *parent)
     }
 
     /// The keys that act at once when rows of `parent` are deleted, or else updated.
@@ -108,17 +115,16 @@ impl ForeignKeys {
         } else {
             Effect::SetsAny
         };
-        let keys = self
-            .0
-            .iter()
-            .filter(move |(_, key)| key.parent.table == *parent);
+        let keys = self.0[self.referring_to(parent)].iter();
         keys.filter_map(move |(table, key)| Some((table, key, key.effect(effect)?)))
     }
 
     pub fn steps_after(&self, table: &TableName, effect: Effect<'_>) -> Vec<Step<'_>> {
-        let keys = Vec::from_iter(self.0.iter().map(|(table, key)| (table, key)));
-        let steps = onward(&keys, table, effect).into_iter();
-        Vec::from_iter(steps.map(|(place, effect)| (keys[place].0, keys[place].1, effect)))
+        let keys = &self.0;
+        let key_at = |place: usize| (&keys[place].0, &keys[place].1);
+        let near = |parent: &TableName| self.referring_to(&parent.table);
+        let steps = onward_among(key_at, near, table, effect).into_iter();
+        Vec::from_iter(steps.map(|(place, effect)| (&keys[place].0, &keys[place].1, effect)))
     }
 }
 

@@ -6,7 +6,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-use rowtide_client_mysql::definition::{Definition, ForeignKey};
+use rowtide_client_mysql::definition::Definition;
 use rowtide_model::{Checkpoint, Entries, Name, Position, Result, now_ms};
 use rowtide_mysql_ddl::{Catalog, Statement, Tracked};
 use serde::{Deserialize, Serialize};
@@ -34,12 +34,35 @@ struct StoredTable {
     before: Vec<Former>,
 }
 
+/// The tables that have had a cascading key, by its parent. Those that have been unknown, and so may
+/// refer to any table, are under `None`. None is taken out, so it serves for every position.
+#[derive(Default)]
+struct Children(BTreeMap<Option<Name>, BTreeSet<Name>>);
+
+impl Children {
+    fn note(&mut self, name: &Name, table: &Tracked) {
+        let Some(definition) = &table.definition else {
+            self.0.entry(None).or_default().insert(name.clone());
+            return;
+        };
+        for key in definition.foreign_keys.iter().filter(|it| it.cascades()) {
+            let parent = Some(key.parent.clone());
+            self.0.entry(parent).or_default().insert(name.clone());
+        }
+    }
+
+    fn of(&self, parent: Option<Name>) -> impl Iterator<Item = Name> {
+        self.0.get(&parent).into_iter().flatten().cloned()
+    }
+}
+
 pub(crate) struct History {
     catalog: Catalog,
     /// Of the last statement that has changed the catalog.
     applied: Position,
     /// Oldest first.
     before: BTreeMap<Name, Vec<Former>>,
+    children: Children,
     /// `None` if all is stored.
     unsaved: Option<BTreeSet<Name>>,
 }
@@ -50,10 +73,16 @@ impl History {
         let (charset, applied) =
             stored.map_or_else(Default::default, |it| (it.charset, it.applied));
         let (mut tables, mut before) = (BTreeMap::new(), BTreeMap::new());
+        let mut children = Children::default();
         for (name, table) in checkpoint.under::<StoredTable>(TABLE)? {
-            tables.extend(table.now.map(|now| (Name::from(name), now)));
+            let name = Name::from(name);
+            let formers = table.before.iter().flat_map(|it| &it.table);
+            for version in formers.chain(&table.now) {
+                children.note(&name, version);
+            }
+            tables.extend(table.now.map(|now| (name.clone(), now)));
             if !table.before.is_empty() {
-                before.insert(name.into(), table.before);
+                before.insert(name, table.before);
             }
         }
         // A sink may have seen an id that was never stored here, so they come from the clock too.
@@ -68,6 +97,7 @@ impl History {
             },
             applied,
             before,
+            children,
             unsaved: None,
         })
     }
@@ -108,20 +138,18 @@ impl History {
         }
     }
 
-    pub fn all_at(&self, position: Position) -> BTreeMap<Name, Arc<Tracked>> {
-        let names = self.catalog.tables.keys().chain(self.before.keys());
+    /// The table `name`, and at least all that a change to it may reach through foreign keys.
+    pub fn family_at(&self, name: &Name, position: Position) -> BTreeMap<Name, Arc<Tracked>> {
+        let mut pending = vec![name.clone()];
+        pending.extend(self.children.of(None));
+        let mut family = BTreeSet::new();
+        while let Some(next) = pending.pop() {
+            if family.insert(next.clone()) {
+                pending.extend(self.children.of(Some(next)));
+            }
+        }
         let table = |name: &Name| Some((name.clone(), self.at(name, position)?.clone()));
-        names.filter_map(table).collect()
-    }
-
-    /// False if no foreign key can act on a change to `name`, at any position.
-    pub fn may_be_parent(&self, name: &Name) -> bool {
-        let formers = self.before.values().flatten().flat_map(|it| &it.table);
-        let acts = |key: &ForeignKey| key.cascades() && key.parent == *name;
-        let mut tables = self.catalog.tables.values().chain(formers);
-        tables.any(|table| {
-            (table.definition.as_ref()).is_none_or(|it| it.foreign_keys.iter().any(acts))
-        })
+        family.iter().filter_map(table).collect()
     }
 
     /// Returns the names that it has changed; none if it was applied before.
@@ -196,6 +224,9 @@ impl History {
     fn replaced(&mut self, name: &Name, table: Option<Arc<Tracked>>, until: Position) {
         let before = self.before.entry(name.clone()).or_default();
         before.push(Former { until, table });
+        if let Some(now) = self.catalog.tables.get(name) {
+            self.children.note(name, now);
+        }
         self.unsaved.get_or_insert_default().insert(name.clone());
     }
 }
@@ -209,29 +240,33 @@ fn opens_what_format_1_stored() {
 }
 
 #[test]
-fn a_table_may_be_a_parent_while_a_past_or_unknown_table_may_refer_to_it() {
+fn a_family_has_past_children_their_children_and_unknown_tables() {
+    use rowtide_client_mysql::definition::ForeignKey;
     use rowtide_model::design::Reaction;
 
-    let [child, parent] = ["child", "parent"].map(Name::from);
-    let key = ForeignKey {
-        name: "key".into(),
-        columns: Vec::new(),
-        parent_database: None,
-        parent: parent.clone(),
-        parent_columns: Vec::new(),
-        on_delete: Reaction::Cascade,
-        on_update: Reaction::NoAction,
-    };
-    let referring = Definition {
-        foreign_keys: vec![key],
+    let referring = |parent: &str| Definition {
+        foreign_keys: vec![ForeignKey {
+            name: "key".into(),
+            columns: Vec::new(),
+            parent_database: None,
+            parent: parent.into(),
+            parent_columns: Vec::new(),
+            on_delete: Reaction::Cascade,
+            on_update: Reaction::NoAction,
+        }],
         ..Definition::default()
     };
+    let family = |history: &History, name: &str, at| {
+        let tables = history.family_at(&name.into(), Position::at(at));
+        Vec::from_iter(tables.into_keys()).join(",")
+    };
     let mut history = History::load(&Checkpoint::default(), "shop".into()).unwrap();
-    history.adopt(&child, referring, Position::at(1));
-    history.adopt(&child, Definition::default(), Position::at(2));
-    assert!(history.may_be_parent(&parent) && !history.may_be_parent(&child));
-    history.prune(Position::at(2));
-    assert!(!history.may_be_parent(&parent));
-    history.forget(&child, Position::at(3));
-    assert!(history.may_be_parent(&parent));
+    for (name, parent) in [("a", "a"), ("b", "a"), ("c", "b"), ("d", "other")] {
+        history.adopt(&name.into(), referring(parent), Position::at(1));
+    }
+    history.adopt(&"b".into(), Definition::default(), Position::at(2));
+    assert_eq!(family(&history, "a", 1), "a,b,c");
+    assert_eq!(family(&history, "c", 1), "c");
+    history.forget(&"d".into(), Position::at(3));
+    assert_eq!(family(&history, "c", 3), "c,d");
 }

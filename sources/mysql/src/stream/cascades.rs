@@ -67,13 +67,10 @@ impl Cascades {
     pub fn of(capture: &Capture, parent: &Name, position: Position, out: &mut dyn Outbox) -> Self {
         let (server, demand) = (&capture.feed.server, &capture.demand);
         let is_accepted = server.config.unlogged_cascades == UnloggedCascades::Accept;
-        if capture.logs_cascades
-            || (is_accepted && !demand.into_tables)
-            || !lock(&capture.tables).history.may_be_parent(parent)
-        {
+        if capture.logs_cascades || (is_accepted && !demand.into_tables) {
             return Self::default();
         }
-        let tables = lock(&capture.tables).history.all_at(position);
+        let tables = lock(&capture.tables).history.family_at(parent, position);
         let planner = Planner {
             capture,
             keys: &ForeignKeys::new(server, &tables),
