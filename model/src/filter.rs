@@ -6,6 +6,7 @@ use std::collections::HashSet;
 use regex::Regex;
 
 use crate::TableName;
+use crate::clues::{self, Clues};
 use crate::settings::{self, Setting};
 
 /// A list such as `orders,audit.*,!*_tmp`. A pattern matches `table` or `schema.table`; `*` stands
@@ -74,21 +75,28 @@ impl Pattern {
     }
 }
 
-/// There may be a plain name for each of thousands of tables, so those are looked up.
+/// There may be a pattern for each of thousands of tables, so they are looked up.
 #[derive(Clone, Debug, Default)]
 struct Patterns {
     all: Vec<Pattern>,
     names: HashSet<String>,
-    others: Vec<Pattern>,
+    others: Clues,
     /// Whether `names` match in any letter case.
     any_case: bool,
 }
 
 impl Patterns {
     fn push(&mut self, pattern: Pattern) {
-        match pattern.form {
+        let place = self.all.len();
+        match &pattern.form {
             Form::Name => drop(self.names.insert(self.fold(&pattern.text).into_owned())),
-            _ => self.others.push(pattern.clone()),
+            Form::Stars(_) => {
+                let pieces = Vec::from_iter(pattern.text.split('*').map(str::to_owned));
+                self.others.add(place, &pieces);
+            }
+            Form::Regex(regex) | Form::SchemaRegex(regex) => {
+                self.others.add(place, &clues::in_regex(&regex.text));
+            }
         }
         self.all.push(pattern);
     }
@@ -111,9 +119,13 @@ impl Patterns {
         }
         let whole = name.to_string();
         let is_named = |text: &str| self.names.contains(&*self.fold(text));
+        let is_match = |place: usize| {
+            let pattern = &self.all[place];
+            counts(pattern) && pattern.matches(name, &whole)
+        };
         is_named(&name.table)
             || is_named(&whole)
-            || (self.others.iter()).any(|it| counts(it) && it.matches(name, &whole))
+            || self.others.suspects(&whole).into_iter().any(is_match)
     }
 }
 
@@ -163,13 +175,20 @@ impl TableFilter {
         let fold = |text: &str| self.include.fold(text).into_owned();
         let spell = |name: &TableName| [fold(&name.table), fold(&name.to_string())];
         let spellings: HashSet<String> = tables.iter().flat_map(spell).collect();
-        let is_idle = |pattern: &&Pattern| match &pattern.form {
+        let Patterns { all, others, .. } = &self.include;
+        let mut idle = Vec::from_iter(all.iter().map(|pattern| match pattern.form {
             Form::Name => !spellings.contains(&fold(&pattern.text)),
-            Form::Stars(regex) => !spellings.iter().any(|it| regex.is_match(it)),
+            Form::Stars(_) => true,
             Form::Regex(_) | Form::SchemaRegex(_) => false,
-        };
-        let idle = self.include.all.iter().filter(is_idle);
-        idle.map(|pattern| pattern.text.as_str()).collect()
+        }));
+        for name in tables {
+            let whole = name.to_string();
+            for place in others.suspects(&whole) {
+                idle[place] = idle[place] && !all[place].matches(name, &whole);
+            }
+        }
+        let idle = all.iter().zip(idle).filter(|(_, is_idle)| *is_idle);
+        idle.map(|(pattern, _)| pattern.text.as_str()).collect()
     }
 }
 
@@ -239,6 +258,25 @@ mod tests {
     }
 
     #[test]
+    fn a_pattern_needs_no_text_that_is_optional_in_it() {
+        for (text, table) in [
+            ("/.*logs?/", "log"),
+            ("/.*logs*/", "log"),
+            ("/.*logs{0}/", "log"),
+            ("/other|.*log/", "log"),
+            (r"/.*\x6Cog/", "log"),
+            ("/.*(old_)?log/", "log"),
+            ("/^.*ASK$/", "a\u{17F}\u{212A}"),
+            ("*Ä*", "xÄy"),
+            ("*", "log"),
+        ] {
+            let (filter, tables) = (TableFilter::parse(text).unwrap(), [name("public", table)]);
+            assert!(filter.matches(&tables[0]), "{text}");
+            assert!(filter.unmatched(&tables).is_empty(), "{text}");
+        }
+    }
+
+    #[test]
     fn exclusions_alone_keep_the_rest() {
         let filter = TableFilter::parse("!secrets").unwrap();
         assert!(filter.matches(&name("public", "orders")));
@@ -265,7 +303,8 @@ mod tests {
 
     #[test]
     fn reports_patterns_that_match_nothing() {
-        let filter = TableFilter::parse("orders,ordrs,!gone").unwrap();
-        assert_eq!(filter.unmatched(&[name("public", "orders")]), ["ordrs"]);
+        let filter = TableFilter::parse("orders,ordrs,!gone,ord*,*ord").unwrap();
+        let unmatched = filter.unmatched(&[name("public", "orders")]);
+        assert_eq!(unmatched, ["ordrs", "*ord"]);
     }
 }

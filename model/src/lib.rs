@@ -8,6 +8,7 @@ pub mod aside;
 pub mod calendar;
 pub mod cascade;
 mod checkpoint;
+mod clues;
 pub mod cutover;
 pub mod decimal;
 pub mod design;
