@@ -253,11 +253,12 @@ impl Cluster {
     }
 
     /// Writes to one topic outside any transaction, and returns the last offset once all is durable.
-    pub(crate) fn append(&self, messages: &[Message<'_>]) -> Result<i64> {
+    pub(crate) fn append(&self, topic: &str, messages: &[Message<'_>]) -> Result<i64> {
         let _alone = lock(&self.appending);
         let session = self.session()?;
-        (messages.iter().try_for_each(|it| session.send(it)))
-            .and_then(|()| session.look_up(messages.first().map(|it| it.topic)))
+        (session.topic(topic))
+            .and_then(|topic| messages.iter().try_for_each(|it| topic.send(it)))
+            .and_then(|()| session.look_up(Some(topic)))
             .and_then(|()| session.deliver())
             .inspect_err(|_| self.disconnect())?;
         Ok(session.last_offset())

@@ -108,26 +108,27 @@ impl Compacted {
         }
         let topic = self.topic.clone();
         let write = move |cluster: &Cluster| {
-            cluster.append(&Vec::from_iter(records.iter().map(|it| signed(&topic, it))))
+            cluster.append(&topic, &Vec::from_iter(records.iter().map(signed)))
         };
         self.cluster.run(write).await.map(drop)
     }
 
     /// Writes in `producer`'s transaction. The topic must have one partition.
     pub async fn stage(&self, producer: &mut Producer, records: &[Put]) -> Result<()> {
+        let topic = producer.topic(&self.topic)?;
         for record in records {
-            producer.send(&Message {
+            let message = Message {
                 partition: 0,
-                ..signed(&self.topic, record)
-            })?;
+                ..signed(record)
+            };
+            producer.send(&topic, &message)?;
         }
         producer.deliver().await
     }
 }
 
-fn signed<'a>(topic: &'a str, (key, value): &'a Put) -> Message<'a> {
+fn signed((key, value): &Put) -> Message<'_> {
     Message {
-        topic,
         partition: BY_KEY,
         time: 0,
         key: Some(key.as_bytes()),

@@ -143,13 +143,13 @@ impl Log {
         let place = self.place.clone();
         let (key, value) = (key.to_owned(), Some(value.to_vec()));
         let write = move |cluster: &Cluster| {
-            let offset = cluster.append(&[Message {
-                topic: &place.topic,
+            let message = Message {
                 partition: place.partition,
                 key: Some(key.as_bytes()),
                 value: value.as_deref(),
                 ..Message::default()
-            }])?;
+            };
+            let offset = cluster.append(&place.topic, &[message])?;
             Ok(Item {
                 offset,
                 key,

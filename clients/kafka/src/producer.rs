@@ -9,8 +9,7 @@ use std::sync::atomic::Ordering;
 use std::time::Duration;
 
 use rdkafka::error::{KafkaError, RDKafkaErrorCode as Code};
-use rdkafka::message::{Header, OwnedHeaders};
-use rdkafka::producer::{BaseProducer, BaseRecord, Producer as _, PurgeConfig};
+use rdkafka::producer::{BaseProducer, Producer as _, PurgeConfig};
 use rowtide_model::{Error, Result, lock};
 
 use crate::ClientSettings;
@@ -25,7 +24,6 @@ type Native = BaseProducer<Reports>;
 
 #[derive(Clone, Copy, Default)]
 pub struct Message<'a> {
-    pub topic: &'a str,
     pub partition: i32,
     /// Milliseconds since 1970; 0 means now.
     pub time: i64,
@@ -66,29 +64,13 @@ impl Session {
             .map_err(|error| from_kafka(&error, "cannot reach Kafka"))
     }
 
-    pub fn send(&self, message: &Message<'_>) -> Result<()> {
-        let headers = (!message.headers.is_empty()).then(|| {
-            let headers = OwnedHeaders::new_with_capacity(message.headers.len());
-            let add = |all: OwnedHeaders, &(key, value)| all.insert(Header { key, value });
-            message.headers.iter().fold(headers, add)
-        });
-        let record = BaseRecord {
-            topic: message.topic,
-            partition: Some(message.partition),
-            payload: message.value,
-            key: message.key,
-            timestamp: Some(message.time),
-            headers,
-            delivery_opaque: (),
-        };
-        let sent = self.native.send(record);
-        sent.map_err(|(error, _)| self.refusal(message.topic, &error))
-    }
-
-    /// A refusal is most often the result of an earlier failure, which says more.
-    fn refusal(&self, topic: &str, error: &KafkaError) -> Error {
-        let earlier = self.in_flight().err();
-        earlier.unwrap_or_else(|| from_kafka(error, format_args!("cannot write to topic {topic}")))
+    pub fn topic(self: &Arc<Self>, name: &str) -> Result<Topic> {
+        Topic::new(self.clone(), name).ok_or_else(|| {
+            from_code(
+                Code::InvalidTopic,
+                format_args!("cannot write to topic {name}"),
+            )
+        })
     }
 
     /// Fails if any delivery has failed.
@@ -219,32 +201,13 @@ impl Producer {
         blocking(move || session.fence(&topic)).await
     }
 
+    /// The search takes a lock and grows with the count of topics, so keep the result.
     pub fn topic(&self, name: &str) -> Result<Topic> {
-        let topic = Topic::new(self.session.clone(), name);
-        topic.ok_or_else(|| {
-            from_code(
-                Code::InvalidTopic,
-                format_args!("cannot write to topic {name}"),
-            )
-        })
+        self.session.topic(name)
     }
 
     /// Queues a record without waiting. [`Self::make_room`] bounds the queue.
-    pub fn send(&mut self, message: &Message<'_>) -> Result<()> {
-        self.count(message);
-        self.session.send(message)
-    }
-
-    /// As [`Self::send`], without the search for the topic, which takes a lock and grows with
-    /// the count of topics.
-    pub fn send_to(&mut self, topic: &Topic, message: &Message<'_>) -> Result<()> {
-        self.count(message);
-        topic
-            .produce_one(message)
-            .map_err(|code| refusal(topic, code))
-    }
-
-    fn count(&mut self, message: &Message<'_>) {
+    pub fn send(&mut self, topic: &Topic, message: &Message<'_>) -> Result<()> {
         let headers = message.headers.iter();
         let headers: usize = headers
             .map(|(key, value)| key.len() + size([*value, None]))
@@ -252,7 +215,8 @@ impl Producer {
         self.backlog
             .add(size([message.key, message.value]) + headers);
         self.backlog
-            .add_destination(message.topic.as_ptr().addr(), message.partition);
+            .add_destination(topic.name.as_ptr().addr(), message.partition);
+        topic.send(message)
     }
 
     /// As [`Self::send`] for many records of one partition, with no headers and the time of now.
@@ -268,7 +232,7 @@ impl Producer {
             partition,
             records.inspect(|record| self.backlog.add(size(*record))),
         );
-        sent.map_err(|code| refusal(topic, code))
+        sent.map_err(|code| topic.refusal(code))
     }
 
     /// Waits while the queue is full. Fails if any delivery has failed.
@@ -315,8 +279,17 @@ impl Producer {
     }
 }
 
-fn refusal(topic: &Topic, code: Code) -> Error {
-    (topic.session).refusal(&topic.name, &KafkaError::MessageProduction(code))
+impl Topic {
+    pub(crate) fn send(&self, message: &Message<'_>) -> Result<()> {
+        self.produce_one(message).map_err(|code| self.refusal(code))
+    }
+
+    /// A refusal is most often the result of an earlier failure, which says more.
+    fn refusal(&self, code: Code) -> Error {
+        let (name, error) = (&self.name, KafkaError::MessageProduction(code));
+        let earlier = self.session.in_flight().err();
+        earlier.unwrap_or_else(|| from_kafka(&error, format_args!("cannot write to topic {name}")))
+    }
 }
 
 fn size(parts: Pair<'_>) -> usize {
@@ -332,12 +305,9 @@ mod tests {
         // With no broker named, nothing is contacted and the record times out.
         let mut setup = Setup::default();
         setup.config.set("message.timeout.ms", "10");
-        let session = Session::new(&setup, ANSWER).unwrap();
-        let message = Message {
-            topic: "orders",
-            ..Message::default()
-        };
-        session.send(&message).unwrap();
+        let session = Arc::new(Session::new(&setup, ANSWER).unwrap());
+        let topic = session.topic("orders").unwrap();
+        topic.send(&Message::default()).unwrap();
         session.native.flush(ANSWER).unwrap();
         assert_eq!(
             session.commit().unwrap_err().code(),

@@ -73,17 +73,14 @@ impl Outlet {
                     self.undelivered = frame.size;
                 }
             }
-            producer.send_to(
-                topic,
-                &Message {
-                    topic: &self.route.topic,
-                    partition: frame.partition,
-                    time: if frame.time == 0 { now } else { frame.time },
-                    key: frame.key,
-                    value: frame.value,
-                    headers: &headers,
-                },
-            )?;
+            let message = Message {
+                partition: frame.partition,
+                time: if frame.time == 0 { now } else { frame.time },
+                key: frame.key,
+                value: frame.value,
+                headers: &headers,
+            };
+            producer.send(topic, &message)?;
         }
         Ok(())
     }
@@ -177,14 +174,16 @@ impl LaneWriter {
         if let Some(rows) = &mut self.unfenced {
             rows.deliver().await?;
         }
+        let state = self.transactional.topic(&self.tenure.state_topic)?;
         for (key, value) in entries.0.iter().chain(&own.0) {
-            self.transactional.send(&Message {
-                topic: &self.tenure.state_topic,
+            let value = value.as_ref().map(encode);
+            let message = Message {
                 partition: CHECKPOINT_PARTITION,
                 key: Some(key.as_bytes()),
-                value: value.as_ref().map(encode).as_deref(),
+                value: value.as_deref(),
                 ..Message::default()
-            })?;
+            };
+            self.transactional.send(&state, &message)?;
         }
         self.transactional.commit().await?;
         self.schemas_saved = true;

@@ -6,7 +6,7 @@
 use std::collections::HashSet;
 use std::sync::{Arc, Mutex};
 
-use rowtide_client_kafka::{Cluster, Consumed, Message, Producer, TopicSpec};
+use rowtide_client_kafka::{Cluster, Consumed, Message, Producer, Topic, TopicSpec};
 use rowtide_model::source::{Outbox, SetAside, Tolerance};
 use rowtide_model::{Context, Error, Result, lock};
 use rowtide_schemas::connect;
@@ -32,8 +32,8 @@ pub struct Rejects {
     converters: Arc<Converters>,
     cluster: Arc<Cluster>,
     pipeline: String,
-    /// With the dead-letter topic's partition count. It connects for the first bad record.
-    producer: Option<(Producer, i32)>,
+    /// With the dead-letter topic and its partition count. It connects for the first bad record.
+    producer: Option<(Producer, Topic, i32)>,
     undelivered: Vec<Letter>,
     delivered: Delivered,
     count: u64,
@@ -162,7 +162,6 @@ impl Rejects {
         let own = names.iter().zip(own).map(|(name, it)| (&**name, it.1));
         let headers: Vec<_> = own.chain(context).collect();
         let letter = Message {
-            topic: &topic,
             partition: spot.partition,
             // With the record's own time, retention might remove the letter at once.
             time: 0,
@@ -172,27 +171,27 @@ impl Rejects {
         };
         self.undelivered
             .push((spot.topic.to_owned(), spot.partition, spot.offset));
-        let posted = self.post(letter).await;
+        let posted = self.post(&topic, letter).await;
         posted.during(|| format!("cannot keep the record at {spot} as a dead letter"))
     }
 
-    async fn post(&mut self, mut letter: Message<'_>) -> Result<()> {
-        let (producer, partitions) = match self.producer.take() {
+    async fn post(&mut self, name: &str, mut letter: Message<'_>) -> Result<()> {
+        let (producer, topic, partitions) = match self.producer.take() {
             Some(connected) => self.producer.insert(connected),
             None => {
-                let connected = connect(&self.cluster, &self.config, letter.topic).await?;
+                let connected = connect(&self.cluster, &self.config, name).await?;
                 self.producer.insert(connected)
             }
         };
         letter.partition %= *partitions;
 
-        producer.send(&letter)?;
+        producer.send(topic, &letter)?;
         producer.make_room().await
     }
 
     /// Waits until every dead letter so far is durable.
     pub async fn deliver(&mut self) -> Result<()> {
-        if let (Some((producer, _)), false) = (&mut self.producer, self.undelivered.is_empty()) {
+        if let (Some((producer, ..)), false) = (&mut self.producer, self.undelivered.is_empty()) {
             let delivered = producer.deliver().await;
             delivered.during(|| "cannot keep a dead letter")?;
             let mut delivered = lock(&self.delivered);
@@ -205,7 +204,11 @@ impl Rejects {
     }
 }
 
-async fn connect(cluster: &Arc<Cluster>, config: &Config, topic: &str) -> Result<(Producer, i32)> {
+async fn connect(
+    cluster: &Arc<Cluster>,
+    config: &Config,
+    topic: &str,
+) -> Result<(Producer, Topic, i32)> {
     let topics = vec![topic.to_owned()];
     let mut counts = cluster.layout(topics.clone()).await?.topics;
     if counts.is_empty() {
@@ -218,5 +221,6 @@ async fn connect(cluster: &Arc<Cluster>, config: &Config, topic: &str) -> Result
         counts = cluster.create_topics(topics, &spec).await?;
     }
     let producer = Producer::connect(cluster.settings(), &[], topic).await?;
-    Ok((producer, counts[topic].max(1)))
+    let handle = producer.topic(topic)?;
+    Ok((producer, handle, counts[topic].max(1)))
 }
