@@ -39,7 +39,7 @@ pub use error::{Context, Error, ErrorKind, Result};
 pub use filter::TableFilter;
 pub use finding::{Finding, Severity};
 pub use journal::Journal;
-pub use plumbing::{Stamped, lock, now_ms};
+pub use plumbing::{Stamped, lock, now_ms, seek};
 pub use record::{Header, Origin, Record, Shape, Sighting};
 pub use schema::{Field, Literal, Name, Notes, Schema, Type, Width};
 pub use table::{Basis, Table, TableName};

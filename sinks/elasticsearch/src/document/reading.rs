@@ -1,11 +1,11 @@
 //! Documents as the rows that they tell.
 
 use rowtide_documents::Reading;
-use rowtide_model::{Arena, Result, Type, Value};
+use rowtide_model::{Arena, Result, Type, Value, seek};
 use rowtide_schemas::json::{self, CODEC};
 
 use super::fit::WRAPPER;
-use super::stored::{field_of, members, seek};
+use super::stored::{field_of, members};
 use super::{JsonForm, plain};
 use crate::names;
 
@@ -40,7 +40,7 @@ impl Reading for JsonForm {
         }
         let mut next = 0;
         let values = self.columns.iter().map(|column| {
-            let place = seek(members, &column.field, &mut next);
+            let place = seek(members, &mut next, |it| *field_of(it) == *column.field);
             place.map_or(Ok(Value::Null), |it| value_of(&members[it], arena))
         });
         Ok(arena.alloc_slice_try_fill_iter(values)?)

@@ -1,6 +1,6 @@
 //! Reads and patches a document that the server has given back.
 
-use rowtide_model::{Arena, Error, Result, Type, Value, calendar};
+use rowtide_model::{Arena, Error, Result, Type, Value, calendar, seek};
 use rowtide_schemas::json;
 
 use super::digest_of;
@@ -22,15 +22,6 @@ pub(super) fn field_of<'a>([name, _]: &[Value<'a>; 2]) -> &'a str {
         .unwrap_or(name)
 }
 
-/// The place of `field` among `members`. Fields tend to be sought in their order, so it begins at
-/// `next`, and moves that on.
-pub(super) fn seek(members: &[[Value<'_>; 2]], field: &str, next: &mut usize) -> Option<usize> {
-    let mut places = (*next..members.len()).chain(0..*next);
-    let place = places.find(|&place| field_of(&members[place]) == field)?;
-    *next = place + 1;
-    Some(place)
-}
-
 /// A field is replaced whole. The server's own partial update would merge objects, and so keep a
 /// key that has left a JSON column.
 pub fn overlay(body: &[u8], part: &[u8], id: &[u8], out: &mut Vec<u8>) -> Result<()> {
@@ -38,7 +29,8 @@ pub fn overlay(body: &[u8], part: &[u8], id: &[u8], out: &mut Vec<u8>) -> Result
     let (mut all, part) = (members(body, &arena)?.to_vec(), members(part, &arena)?);
     let mut next = 0;
     for member in part {
-        match seek(&all, field_of(member), &mut next) {
+        let field = field_of(member);
+        match seek(&all, &mut next, |it| field_of(it) == field) {
             Some(place) => all[place] = *member,
             None => all.push(*member),
         }

@@ -2,7 +2,7 @@
 
 use rowtide_client_mongodb::bson::{self, Decimal, Element, Elements, kind};
 use rowtide_documents::Reading;
-use rowtide_model::{Arena, Result, Type, Value};
+use rowtide_model::{Arena, Result, Type, Value, seek};
 use rowtide_schemas::json::{self, scalar};
 
 use super::id::Key;
@@ -28,12 +28,9 @@ impl Reading for RowForm {
         let (columns, exact, mut next) = (&self.columns, Elements::named(body, EXACT)?, 0);
         for field in Elements::of(body)? {
             let field = field?;
-            // Fields tend to come in the order of their columns.
-            let mut places = (next..columns.len()).chain(0..next);
             let is_its = |column: &Column| !column.is_id && column.name.as_bytes() == field.name;
-            if let Some(place) = places.find(|&place| is_its(&columns[place])) {
+            if let Some(place) = seek(columns, &mut next, is_its) {
                 row[place] = columns[place].read(field, exact, arena)?;
-                next = place + 1;
             }
         }
         Ok(row)

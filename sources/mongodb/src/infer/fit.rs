@@ -5,7 +5,7 @@
 
 use bumpalo::collections::Vec as ArenaVec;
 use rowtide_client_mongodb::bson::{self, Element, Elements, kind};
-use rowtide_model::{Arena, Result, Value};
+use rowtide_model::{Arena, Result, Value, seek};
 
 use super::kind::{Column, Kind};
 use super::learn::{self, WIDEST};
@@ -53,11 +53,8 @@ impl<'a> Fitter<'a> {
         let (mut rest, mut next) = (ArenaVec::new_in(self.arena), 0);
         for element in elements {
             let element = element?;
-            // Fields tend to come in the order of their columns.
-            let mut places = (next..columns.len()).chain(0..next);
-            match places.find(|place| columns[*place].name.as_bytes() == element.name) {
+            match seek(columns, &mut next, |it| it.name.as_bytes() == element.name) {
                 Some(place) => {
-                    next = place + 1;
                     if matches!(values[place], Value::Null)
                         && let Some(value) = self.value(&columns[place].kind, element)?
                     {
