@@ -28,8 +28,8 @@ pub fn days(year: u32, month: u32, day: u32) -> Option<i32> {
 #[derive(Clone, Copy)]
 pub struct Iso {
     /// What the clock shows, since 1970.
-    pub shown: SignedDuration,
-    pub offset: Option<SignedDuration>,
+    shown: SignedDuration,
+    offset: Option<SignedDuration>,
 }
 
 impl Iso {

@@ -3,6 +3,7 @@
 use rowtide_client_postgres::Connection;
 use rowtide_client_postgres::design::{HiddenSequence, hidden_sequences, objects};
 use rowtide_model::cutover::Inventory;
+use rowtide_model::sink::STATE_TABLE;
 use rowtide_model::{Finding, Result, TableFilter, TableName};
 use serde::Deserialize;
 
@@ -23,7 +24,7 @@ const WRITERS: &str = "
     LEFT JOIN pg_namespace n ON n.oid = root.relnamespace
     WHERE l.locktype = 'relation' AND l.granted AND l.relation::int8 >= 16384
       AND l.mode IN ('RowExclusiveLock', 'AccessExclusiveLock')
-      AND (c.oid IS NULL OR c.relkind IN ('r', 'p') AND c.relpersistence <> 't' AND c.relname <> '_rowtide_state')
+      AND (c.oid IS NULL OR c.relkind IN ('r', 'p') AND c.relpersistence <> 't' AND c.relname <> $1)
       -- Without a transaction id it has changed nothing, as VACUUM has not.
       AND EXISTS (SELECT FROM pg_locks x WHERE x.virtualtransaction = l.virtualtransaction AND x.locktype = 'transactionid')
     ORDER BY l.virtualtransaction, root.oid";
@@ -41,7 +42,7 @@ pub(crate) async fn writers(
     connection: &mut Connection,
     tables: &TableFilter,
 ) -> Result<Vec<Finding>> {
-    let mut writers: Vec<Writer> = connection.query(WRITERS, &[]).await?;
+    let mut writers: Vec<Writer> = connection.query(WRITERS, &[STATE_TABLE]).await?;
     writers.retain(|it| it.table.as_ref().is_none_or(|table| tables.matches(table)));
     writers.dedup_by(|later, earlier| later.id == earlier.id);
     let finding = |writer: Writer| match (writer.prepared, writer.pid) {

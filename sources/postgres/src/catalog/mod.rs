@@ -11,6 +11,7 @@ use std::collections::BTreeMap;
 pub(crate) use facts::{ColumnFacts, Facts, former};
 use rowtide_client_postgres::design::DESIGN_STAMP;
 use rowtide_client_postgres::{Connection, oid_array, quote_ident};
+use rowtide_model::sink::STATE_TABLE;
 use rowtide_model::{Name, Result, TableName};
 use serde::{Deserialize, Serialize};
 pub(crate) use staleness::staleness;
@@ -213,8 +214,9 @@ pub(crate) async fn list(
         ),
     };
     let sql = format!(
-        "SELECT {} {TABLES} ORDER BY n.nspname, c.relname",
-        listed(connection, scope, condition)
+        "SELECT {} {} ORDER BY n.nspname, c.relname",
+        listed(connection, scope, condition),
+        from_tables()
     );
     let params = Vec::from_iter([scope.publication].into_iter().chain(names.as_deref()));
     connection.query(&sql, &params).await
@@ -232,8 +234,9 @@ pub(crate) async fn describe(
     let details = include_str!("describe.sql").replace("{tree}", TREE);
     let details = details.replace("{notes}", if scope.notes { NOTES } else { "NULL" });
     let sql = format!(
-        "SELECT {}, {details} {TABLES} AND c.oid = ANY ($2::oid[]) ORDER BY n.nspname, c.relname",
-        listed(connection, scope, "true")
+        "SELECT {}, {details} {} AND c.oid = ANY ($2::oid[]) ORDER BY n.nspname, c.relname",
+        listed(connection, scope, "true"),
+        from_tables()
     );
     let mut tables: Vec<Described> = connection
         .query(&sql, &[scope.publication, &oid_array(oids.iter().copied())])
@@ -244,14 +247,17 @@ pub(crate) async fn describe(
     Ok(tables)
 }
 
-/// `_rowtide_state` holds the positions of the pipelines that write to this database.
-const TABLES: &str = "
-    FROM pg_class c JOIN pg_namespace n ON n.oid = c.relnamespace
-    LEFT JOIN pg_publication pub ON pub.pubname = $1
-    LEFT JOIN pg_publication_rel pr ON pr.prpubid = pub.oid AND pr.prrelid = c.oid
-    WHERE c.relkind IN ('r', 'p') AND NOT c.relispartition AND c.relpersistence <> 't' AND c.oid >= 16384
-      AND n.nspname <> 'information_schema' AND c.relname <> '_rowtide_state'
-      AND NOT EXISTS (SELECT FROM pg_depend WHERE classid = 'pg_class'::regclass AND objid = c.oid AND deptype = 'e')";
+/// [`STATE_TABLE`] holds the positions of the pipelines that write to this database.
+fn from_tables() -> String {
+    format!(
+        "FROM pg_class c JOIN pg_namespace n ON n.oid = c.relnamespace
+         LEFT JOIN pg_publication pub ON pub.pubname = $1
+         LEFT JOIN pg_publication_rel pr ON pr.prpubid = pub.oid AND pr.prrelid = c.oid
+         WHERE c.relkind IN ('r', 'p') AND NOT c.relispartition AND c.relpersistence <> 't' AND c.oid >= 16384
+           AND n.nspname <> 'information_schema' AND c.relname <> '{STATE_TABLE}'
+           AND NOT EXISTS (SELECT FROM pg_depend WHERE classid = 'pg_class'::regclass AND objid = c.oid AND deptype = 'e')"
+    )
+}
 
 /// The table `c` and its partitions at any depth.
 const TREE: &str = "
