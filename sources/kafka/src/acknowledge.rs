@@ -3,7 +3,7 @@
 //! The offsets that we commit are only for show: for a topic that has a place they never count. So
 //! a commit that fails or hangs never holds up the pipeline.
 
-use std::collections::VecDeque;
+use std::collections::{HashSet, VecDeque};
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
@@ -82,7 +82,7 @@ async fn show(
     mut changes: mpsc::UnboundedReceiver<Progress>,
 ) {
     let (mut group, mut unshown) = (None, Progress::default());
-    let (mut open, mut warned) = (true, false);
+    let (mut open, mut warned) = (true, HashSet::new());
     while open {
         // Gathers changes for a while, unless the run ends.
         let gather = async {
@@ -97,9 +97,8 @@ async fn show(
         match commit(&mut group, &cluster, (&name, &share), &unshown).await {
             Ok(()) => unshown.topics.clear(),
             Err(error) => {
-                if !std::mem::replace(&mut warned, true) {
-                    let advice = "lag tools will be wrong; the group must have no members, and \
-                                  this user needs Read on it";
+                let advice = advice(error.code());
+                if warned.insert(advice) {
                     tracing::warn!("{}; {advice}", error.message());
                 }
                 // Only that topic's offsets were refused, and they never will be taken.
@@ -108,6 +107,19 @@ async fn show(
                 }
             }
         }
+    }
+}
+
+/// We commit without joining, which a group with members refuses as it would a stale member.
+fn advice(code: Option<&str>) -> &'static str {
+    match code {
+        Some(
+            "UnknownMemberId" | "IllegalGeneration" | "RebalanceInProgress" | "StaleMemberEpoch",
+        ) => "lag tools will be wrong; the group must have no members",
+        Some("GroupAuthorizationFailed") => {
+            "lag tools will be wrong; this user needs Read on the group"
+        }
+        _ => "lag tools will be wrong until a commit succeeds",
     }
 }
 
@@ -129,5 +141,13 @@ async fn commit(
     match GroupOffsets::from_iter(ours) {
         offsets if offsets.is_empty() => Ok(()),
         offsets => group.commit(offsets).await,
+    }
+}
+
+#[test]
+fn an_outage_is_not_blamed_on_members() {
+    assert!(advice(Some("UnknownMemberId")).contains("no members"));
+    for code in [None, Some("WaitingForCoordinator"), Some("RequestTimedOut")] {
+        assert!(!advice(code).contains("members"));
     }
 }
