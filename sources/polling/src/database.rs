@@ -1,5 +1,6 @@
 //! What polling needs of a database.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -79,6 +80,8 @@ pub struct Described<R> {
     pub id: String,
     /// Where `id` cannot tell, this changes when the table may have been emptied or replaced.
     pub stamp: String,
+    /// What holds its rows. While one of these remains, a new `stamp` only means that partitions came or went.
+    pub parts: BTreeSet<u64>,
     /// One for each column. Where the database has none, it follows from the name.
     pub column_ids: Vec<u32>,
     pub numberings: Vec<Numbering>,

@@ -1,5 +1,7 @@
 //! What is stored about a table with the position, to notice later what has happened to it.
 
+use std::collections::BTreeSet;
+
 use rowtide_model::source::Stale;
 use rowtide_model::{Name, TableName};
 use serde::{Deserialize, Serialize};
@@ -12,6 +14,8 @@ pub struct Facts {
     server: String,
     id: String,
     stamp: String,
+    #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
+    parts: BTreeSet<u64>,
     /// Holds the text of a query.
     from: String,
     numbering: String,
@@ -60,6 +64,7 @@ impl Facts {
             server: server.to_owned(),
             id: described.id.clone(),
             stamp: described.stamp.clone(),
+            parts: described.parts.clone(),
             from: described.from.clone(),
             numbering: numbering.map(|it| it.stamp.clone()).unwrap_or_default(),
             columns: columns.collect(),
@@ -79,8 +84,14 @@ impl Facts {
         self.id == gone.id && (!self.id.is_empty() || gone.columns.iter().all(has_column))
     }
 
-    /// Takes on the names that masks and filters may know it by.
+    /// Takes on the names that masks and filters may know it by, and the stamps of rows that it still has.
     pub fn inherit(&mut self, earlier: &Self) {
+        if !self.parts.is_disjoint(&earlier.parts) {
+            if self.numbering == self.stamp && earlier.numbering == earlier.stamp {
+                self.numbering.clone_from(&earlier.numbering);
+            }
+            self.stamp.clone_from(&earlier.stamp);
+        }
         self.former_names.clone_from(&earlier.former_names);
         let same_table = self.id == earlier.id;
         let is_same = |old: &ColumnFacts, new: &ColumnFacts| match same_table {

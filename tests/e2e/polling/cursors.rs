@@ -261,12 +261,36 @@ fn pl7_a_numbering_that_starts_over_has_the_table_copied_again() {
 #[test]
 fn a_truncate_is_noticed_under_a_name_that_mysql_respells_on_disk() {
     on(&[Engine::Mysql, Engine::Mariadb], |db| {
-        let fill = "INSERT INTO `t-1` (v) VALUES (0), (1)";
-        db.sql(&format!("CREATE TABLE `t-1` (id {{ID}}, v int); {fill}"));
+        for (table, place) in [("`t-1`", "TABLESPACE innodb_system"), ("`été-1`", "")] {
+            let fill = format!("INSERT INTO {table} (v) VALUES (0), (1)");
+            db.sql(&format!(
+                "CREATE TABLE {table} (id {{ID}}, v int) {place}; {fill}"
+            ));
+            let printer = Printer::new(db, "incrementing");
+            assert_eq!(printer.sync(), "r1=0 r2=1");
+            db.sql(&format!("TRUNCATE {table}; {fill}"));
+            assert_eq!(printer.sync(), "r1=0 r2=1", "{table}");
+            db.sql(&format!("DROP TABLE {table}"));
+        }
+    });
+}
+
+#[test]
+fn a_partitioned_mysql_table_is_copied_after_a_truncate_and_not_when_partitions_roll() {
+    on(&[Engine::Mysql, Engine::Mariadb], |db| {
+        db.sql(
+            "CREATE TABLE t (id {ID}, v int) PARTITION BY RANGE (id)
+                (PARTITION a VALUES LESS THAN (0), PARTITION b VALUES LESS THAN (10))",
+        );
+        db.fill(2);
         let printer = Printer::new(db, "incrementing");
         assert_eq!(printer.sync(), "r1=0 r2=1");
-        db.sql(&format!("TRUNCATE `t-1`; {fill}"));
-        assert_eq!(printer.sync(), "r1=0 r2=1");
+        db.sql("ALTER TABLE t DROP PARTITION a; ALTER TABLE t ADD PARTITION (PARTITION c VALUES LESS THAN (20))");
+        db.fill(1);
+        assert_eq!(printer.sync(), "c3=0");
+        db.sql("TRUNCATE t");
+        db.fill(4);
+        assert_eq!(printer.sync(), "r1=0 r2=1 r3=2 r4=3");
     });
 }
 

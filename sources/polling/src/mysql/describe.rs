@@ -14,6 +14,7 @@ use rowtide_mysql_copy::Subject;
 use rowtide_mysql_values::{design, schema};
 
 use super::Mysql;
+use super::storage::Storage;
 use crate::config::{Kind, Mode};
 use crate::database::{Described, Descriptions, Numbering, Relation, id_by_name, unless_outage};
 
@@ -70,7 +71,10 @@ impl Mysql {
             let columns = indexed.entry(table.to_ascii_lowercase()).or_default();
             columns.push(column.into());
         }
-        let stamps = self.stamps().await?;
+        let storage = match self.config.mode {
+            Some(Mode::Bulk) => Storage::default(),
+            _ => unless_outage(Storage::read(connection, database).await)?.unwrap_or_default(),
+        };
 
         let mut found = Vec::new();
         for (table, definition) in definitions {
@@ -78,7 +82,8 @@ impl Mysql {
                 let mut described = self.described(&table, self.qualified(&table), definition, today.as_ref());
                 let indexed = indexed.get(&table.to_ascii_lowercase());
                 described.indexed = Some(indexed.cloned().unwrap_or_default());
-                described.stamp = stamps.get(&file_name(&table)).cloned().unwrap_or_default();
+                described.parts = storage.of(&table);
+                described.stamp = described.parts.first().map(u64::to_string).unwrap_or_default();
                 let definition = &described.reading.definition;
                 let numbered = definition.auto_increment.iter().flat_map(|it| definition.position(it));
                 described.numberings.extend(numbered.map(|column| Numbering {
@@ -99,25 +104,6 @@ impl Mysql {
             found.push((name.clone(), unless_outage(described.await)?));
         }
         Ok(found)
-    }
-
-    /// InnoDB's numbers for the tables, which TRUNCATE changes, by [`file_name`]. They need PROCESS.
-    async fn stamps(&mut self) -> Result<HashMap<String, String>> {
-        if self.config.mode == Some(Mode::Bulk) {
-            return Ok(HashMap::new());
-        }
-        let view = if self.connection.server().is_mariadb {
-            "innodb_sys_tables"
-        } else {
-            "innodb_tables"
-        };
-        let sql = format!(
-            "SELECT SUBSTRING_INDEX(name, '/', -1), table_id FROM information_schema.{view}
-             WHERE SUBSTRING_INDEX(name, '/', 1) = {}",
-            quote_literal(&file_name(&self.database))
-        );
-        let found = unless_outage(self.connection.texts(&sql).await)?.unwrap_or_default();
-        Ok(found.into_iter().map(|[table, id]| (table, id)).collect())
     }
 
     /// A view or a query, by what the server says of its result.
@@ -203,6 +189,7 @@ impl Mysql {
             from,
             id: String::new(),
             stamp: String::new(),
+            parts: Default::default(),
             column_ids: columns.iter().map(|column| column.id).collect(),
             numberings: Vec::new(),
             indexed: None,
@@ -213,15 +200,6 @@ impl Mysql {
             },
         }
     }
-}
-
-/// The name as InnoDB has it, if it is ASCII. Other letters have codes from a table of the server's.
-fn file_name(name: &str) -> String {
-    let spell = |letter: char| match letter.is_ascii_alphanumeric() || letter == '_' {
-        true => letter.to_string(),
-        false => format!("@{:04x}", u32::from(letter)),
-    };
-    name.chars().map(spell).collect()
 }
 
 /// An ENUM or a SET comes as its text.
@@ -272,9 +250,4 @@ fn type_of(column: &mysql_async::Column) -> Option<DataType> {
         }
         _ => return None,
     })
-}
-
-#[test]
-fn punctuation_is_spelt_as_in_the_name_of_a_file() {
-    assert_eq!(file_name("My-shop_2 $"), "My@002dshop_2@0020@0024");
 }

@@ -2,6 +2,7 @@
 
 mod activity;
 mod describe;
+mod storage;
 
 use std::sync::Arc;
 

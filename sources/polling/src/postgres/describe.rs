@@ -175,6 +175,7 @@ impl Found {
                 String::new()
             },
             stamp: String::new(),
+            parts: Default::default(),
             column_ids: self.columns.iter().map(id_of).collect(),
             numberings: self
                 .columns
@@ -281,6 +282,7 @@ pub async fn query(connection: &mut Connection, from: String) -> Result<Describe
         from,
         id: String::new(),
         stamp: String::new(),
+        parts: Default::default(),
         column_ids: names.iter().map(|name| id_by_name(name)).collect(),
         numberings: Vec::new(),
         indexed: None,

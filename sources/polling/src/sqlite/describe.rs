@@ -180,6 +180,7 @@ impl Sqlite {
             from,
             id: String::new(),
             stamp: String::new(),
+            parts: Default::default(),
             column_ids: columns.iter().map(|it| id_by_name(&it.name)).collect(),
             numberings: Vec::new(),
             indexed: None,
