@@ -176,9 +176,10 @@ impl Documents {
     }
 }
 
-/// A key with fields gets the id that its row has in `rowtide run`: their texts, joined by commas.
-fn id_of<'a>(key: Value<'a>, arena: &'a Arena) -> Result<&'a str> {
-    let parts = match content::open(key, arena)? {
+/// A key with fields gets their texts, joined by commas. With a schema, that is the id that its row
+/// has in `rowtide run`.
+pub(super) fn id_of<'a>(key: Value<'a>, arena: &'a Arena) -> Result<&'a str> {
+    let parts = match in_name_order(key, arena, 0)? {
         Value::Struct(parts) => parts,
         Value::Map(members) => arena.alloc_slice_fill_iter(members.iter().map(|[_, part]| *part)),
         single => arena.alloc([single]),
@@ -205,6 +206,31 @@ fn id_of<'a>(key: Value<'a>, arena: &'a Arena) -> Result<&'a str> {
         )
         .help("make a key with ValueToKey, or set key.ignore=true")),
     }
+}
+
+/// Opens `value` to any depth. Producers may write the members of one object in any order.
+fn in_name_order<'a>(value: Value<'a>, arena: &'a Arena, depth: usize) -> Result<Value<'a>> {
+    if depth > json::MAX_DEPTH {
+        return Err(json::too_deep());
+    }
+    let inner = |part: &Value<'a>| in_name_order(*part, arena, depth + 1);
+    Ok(match content::open(value, arena)? {
+        Value::Map(members) => {
+            let members = arena.alloc_slice_copy(members);
+            members.sort_by_key(content::name_of);
+            for [_, part] in members.iter_mut() {
+                *part = inner(part)?;
+            }
+            Value::Map(members)
+        }
+        Value::List(items) => {
+            Value::List(arena.alloc_slice_try_fill_iter(items.iter().map(inner))?)
+        }
+        Value::Struct(parts) => {
+            Value::Struct(arena.alloc_slice_try_fill_iter(parts.iter().map(inner))?)
+        }
+        single => single,
+    })
 }
 
 fn text_of<'a>(part: Value<'a>, arena: &'a Arena) -> Result<&'a str> {

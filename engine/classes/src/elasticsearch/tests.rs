@@ -1,4 +1,8 @@
+use rowtide_model::{Arena, Value};
+use rowtide_schemas::json;
+
 use super::SINK;
+use super::documents::id_of;
 use crate::tests::{recipe, refusal};
 
 #[test]
@@ -34,4 +38,22 @@ fn what_we_lack_is_refused_by_name() {
         let key = line.split('=').next().unwrap();
         assert!(error.contains(key) && !error.contains("hunter2"), "{error}");
     }
+}
+
+#[test]
+fn a_key_has_one_id_in_whatever_order_its_members_are_written() {
+    let arena = Arena::new();
+    for (key, id) in [
+        (r#"{"id":2,"part":"a"}"#, "2,a"),
+        (r#"{"part":"a","id":2}"#, "2,a"),
+        (r#"{"k":[{"a":1,"b":1.50}]}"#, r#"[{"a":1,"b":1.50}]"#),
+        (r#"{"k":[{"b": 1.50, "a": 1}]}"#, r#"[{"a":1,"b":1.50}]"#),
+        (r#""b,a""#, "b,a"),
+        ("7", "7"),
+    ] {
+        let document = Value::Wire(&json::CODEC, key.as_bytes());
+        assert_eq!(id_of(document, &arena).unwrap(), id, "{key}");
+    }
+    let with_schema = Value::Struct(&[Value::Text("a"), Value::Int(2)]);
+    assert_eq!(id_of(with_schema, &arena).unwrap(), "a,2");
 }
