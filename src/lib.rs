@@ -18,6 +18,7 @@ mod arguments;
 mod commands;
 mod connectors;
 mod console;
+mod credentials;
 mod draft;
 mod embed;
 mod listener;

@@ -5,14 +5,14 @@ use std::sync::Arc;
 use rowtide_classes::Role;
 use rowtide_model::settings::{Definition, Reader, Settings};
 use rowtide_model::{Error, Result};
-use rowtide_runtime::{Config, OnChange, Remote, Spec, derive_name, is_remembered};
+use rowtide_runtime::{CREDENTIALS, Config, OnChange, Remote, Spec, derive_name, is_remembered};
 
 use crate::arguments::Target;
 use crate::connectors::{self, Outlet};
 use crate::draft::Draft;
-use crate::outline;
 use crate::redact::{self, shell_word};
 use crate::scripts::{self, Surroundings};
+use crate::{credentials, outline};
 
 pub struct Plan {
     pub draft: Draft,
@@ -48,6 +48,7 @@ impl Plan {
         let definitions = sink.definitions().chain(source.definitions()).chain(common);
         let definitions = Vec::from_iter(definitions);
         let mut shaping = shaping(&draft.settings, &definitions);
+        credentials::note(&draft, &mut shaping);
         // A converter that only reads may be corrected like any format.
         if !sink.definitions().any(|it| it.key == "value.converter") {
             shaping.retain(|key, _| !rowtide_schemas::converter::shapes_output(key));
@@ -176,7 +177,9 @@ impl Plan {
     }
 
     /// The same pipeline with the masks and filters of its last run, whatever the command line says.
-    pub fn under_stored_settings(&self, stored: Settings) -> Result<Self> {
+    pub fn under_stored_settings(&self, mut stored: Settings) -> Result<Self> {
+        credentials::refuse_missing(&self.draft, &stored)?;
+        stored.remove(CREDENTIALS);
         for (key, given) in &self.spec.shaping {
             if key != "tables" && is_shaping(key) && stored.get(key) != Some(given) {
                 tracing::warn!(

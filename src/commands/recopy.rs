@@ -14,7 +14,7 @@ use super::{LOOKS_BEFORE_GIVING_UP, POLL, is_running, stored, unless_stopped};
 use crate::arguments::Target;
 use crate::plan::Plan;
 use crate::progress::counted;
-use crate::{console, signals};
+use crate::{console, credentials, signals};
 
 pub async fn recopy(target: Target, accept_schema: bool) -> Result<ExitCode> {
     let tables = (!target.tables.is_empty()).then(|| TableFilter::parse(&target.tables.join(",")));
@@ -38,6 +38,10 @@ async fn one(
         let plan = plan.like_last_run().await?;
         let remote = Remote::new(&plan.spec);
         let running = is_running(&remote, 3).await?;
+        // Refused any later, it would leave its request behind for the next run.
+        if !running && let Some(stored) = remote.stored().await? {
+            credentials::refuse_missing(&plan.draft, &stored.settings)?;
+        }
         let request = remote.request_recopy(tables, accept_schema).await?;
         Ok::<_, Error>((plan, request, running))
     };

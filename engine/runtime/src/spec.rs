@@ -16,11 +16,21 @@ use crate::errors::Patience;
 use crate::host::Host;
 use crate::monitor::Outline;
 
+/// Stored among the settings: the names of the secrets that a webhook's requests were sent with.
+pub const CREDENTIALS: &str = "http.credentials";
+
 /// Whether a setting is stored so that other commands run the pipeline under it, while a run may
 /// change it as it likes. `existing.rows=replace` is consent for one start.
 pub fn is_remembered(key: &str, text: &str) -> bool {
     key.starts_with("column.type.")
-        || key == "publication.name"
+        || key.starts_with("http.batch.")
+        || [
+            "publication.name",
+            "http.max.in.flight.requests",
+            "http.ssl.ca.location",
+            CREDENTIALS,
+        ]
+        .contains(&key)
         || (key == "existing.rows" && text.trim().eq_ignore_ascii_case("merge"))
 }
 

@@ -163,12 +163,21 @@ fn a_copy_keeps_its_ids_when_it_resumes_and_a_recopy_has_new_ones() {
         let command = program.args([verb, &db.url(), &receiver.url()]);
         command.set("snapshot.mode", "initial")
     };
+    let secret = format!("whsec_{}", "A".repeat(32));
+    let signed = |verb: &str| command(verb).set("http.signing.secrets", &secret);
     assert_eq!(
-        outline(&across_a_kill(&receiver, &command("run"), 3)),
+        outline(&across_a_kill(&receiver, &signed("run"), 3)),
         "r1 r2 r3"
     );
-    let recopy = command("recopy").set("http.max.in.flight.requests", 1);
+    let sent = receiver.count();
+    let unsigned = command("recopy").finish().expect_code(2);
+    unsigned.expect_log("lacks: http.signing.secrets");
+    assert_eq!(receiver.count(), sent);
+    let recopy = signed("recopy").set("http.max.in.flight.requests", 1);
     recopy.succeed();
+    for request in receiver.requests() {
+        assert!(request.header("webhook-signature").starts_with("v1,"));
+    }
     assert_eq!(outline(&receiver.events()), "r1 r2 r3 t r1 r2 r3");
 }
 
