@@ -47,6 +47,8 @@ pub struct Origin {
     pub copied: bool,
     /// Whether it is an update that gave the row another key. The old one is in `before`.
     pub moved: bool,
+    /// Whether it is the delete or the create that such an update was split into.
+    pub split: bool,
     /// Whether the source knows that the row is deleted or moved later on. A sink that lacks the row
     /// may then ignore an update that has absent values.
     pub superseded: bool,

@@ -39,6 +39,7 @@ impl Step for Keyed {
                     let origin = Origin {
                         op: Some(op),
                         moved: false,
+                        split: true,
                         ..record.origin
                     };
                     Record {

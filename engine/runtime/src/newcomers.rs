@@ -33,7 +33,7 @@ impl Newcomers {
         let rows = [change.before, change.after];
         let [before, after] = rows.map(|row| row.map(|row| digest(table, row)));
         let was_new = before.is_some_and(|row| self.rows.remove(&row));
-        if was_new || change.op == Op::Create || record.origin.moved {
+        if was_new || change.op == Op::Create {
             self.rows.extend(after);
         }
         true
@@ -59,4 +59,43 @@ fn digest(table: &Table, row: &[Value<'_>]) -> Digest {
     let key = Vec::from_iter(table.key.iter().map(|&index| row[index]));
     let values = if key.is_empty() { row } else { &key };
     openssl::sha::sha256(format!("{:?}{values:?}", table.name).as_bytes())
+}
+
+#[cfg(test)]
+mod tests {
+    use rowtide_model::{Arena, Envelope, Event, Field, Position, Schema, Type};
+
+    use super::*;
+
+    #[test]
+    fn a_change_of_key_leaves_an_old_row_to_the_copy_and_a_new_one_to_the_log() {
+        let name = TableName {
+            db: "shop".into(),
+            schema: None,
+            table: "outbox".into(),
+        };
+        let columns = vec![Field::new("id", Schema::required(Type::Text))];
+        let table = Table::new("test", name.clone(), columns, vec![0]);
+        let (envelope, arena) = (Envelope::new(table, "p".into(), &[]), Arena::new());
+        let record = |op, before: Option<&'static str>, after: &'static str| {
+            let row = |id| &arena.alloc([Value::Text(id)])[..];
+            let event = Event {
+                op,
+                before: before.map(row),
+                after: Some(row(after)),
+                position: Position::default(),
+                committed_ms: 0,
+                seen_ms: 0,
+                copied: false,
+                details: &[],
+            };
+            envelope.record(&event, &arena)
+        };
+        let mut newcomers = Newcomers::within([(name, Window::SHUT)].into());
+        newcomers.note(&record(Op::Create, None, "new"));
+        newcomers.note(&record(Op::Update, Some("new"), "new 2"));
+        newcomers.note(&record(Op::Update, Some("old"), "old 2"));
+        assert!(newcomers.has(&record(Op::Read, None, "new 2")));
+        assert!(!newcomers.has(&record(Op::Read, None, "old 2")));
+    }
 }

@@ -84,6 +84,7 @@ fn committed_events_are_published_once_and_in_order_through_kills_and_rollbacks(
     db.sql("SELECT emit(9, 1)");
     session.sql("COMMIT");
     expected.insert("o-9".to_owned(), vec![1, 2]);
+    db.sql("UPDATE outbox SET id = gen_random_uuid()");
     db.sql("UPDATE outbox SET type = 'Seen'; TRUNCATE outbox");
     run.once().succeed().expect_log("updates make no events");
 

@@ -212,6 +212,7 @@ impl Step for Changes {
                 origin: Origin {
                     op: Some(op),
                     moved: false,
+                    split: moves,
                     ..origin
                 },
                 ..record

@@ -23,6 +23,8 @@ use crate::path::{Path, Pick};
 use crate::steps::Bound;
 
 const PAYLOAD: &str = "payload";
+/// In a topic of Debezium's, it marks the create that is half of a change of key.
+const OLD_KEY: &str = "__debezium.oldkey";
 
 settings! {
     pub(crate) struct Config {
@@ -213,6 +215,7 @@ impl Step for Events {
             // Clearing the outbox takes no event back.
             Some(Op::Delete | Op::Truncate) => Ok(()),
             Some(Op::Update) => self.update(&record),
+            Some(Op::Create) if is_half_of_update(&record) => self.update(&record),
             _ if record.origin.trial => {
                 let (route, version, expanded) = ("", None, None);
                 let shape = &self.shape(
@@ -239,6 +242,10 @@ impl Step for Events {
             }
         }
     }
+}
+
+fn is_half_of_update(record: &Record<'_>) -> bool {
+    record.origin.split || record.headers.iter().any(|(name, _)| *name == OLD_KEY)
 }
 
 impl Events {

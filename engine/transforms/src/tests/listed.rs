@@ -225,6 +225,31 @@ fn a_document_that_is_too_deep_or_too_wordy_to_flatten_is_refused() {
 }
 
 #[test]
+fn the_create_of_a_change_of_key_is_no_event() {
+    let row = r#"{"id":"e2","aggregatetype":"order","aggregateid":7,"payload":"p"}"#;
+    let create = envelope("outbox", "c", "null", row);
+    let document = plain(
+        Type::Any,
+        Value::Wire(&rowtide_schemas::json::CODEC, create.as_bytes()),
+    );
+    let mut split = document;
+    split.origin.split = true;
+    let from_topic = Record {
+        headers: &[("__debezium.oldkey", Text(r#"{"id":"e1"}"#))],
+        ..document
+    };
+    let chain = build(&one("EventRouter")).unwrap();
+    let counts = [document, split, from_topic].map(|record| {
+        let mut count = 0;
+        pass(&chain, record, &mut |_| count += 1).unwrap();
+        count
+    });
+    assert_eq!(counts, [1, 0, 0]);
+    let error = refusal(&one("EventRouter table.op.invalid.behavior=fatal"), split);
+    assert!(error.message().contains("was updated"), "{error}");
+}
+
+#[test]
 fn an_expanded_payload_spells_the_same_json() {
     let columns = ["id", "aggregatetype", "aggregateid", "payload"];
     let columns = columns.map(|name| Field::new(name, Schema::optional(Type::Text)));
