@@ -39,8 +39,9 @@ pub trait Site: Send + Sync {
     /// All connectors or `only` one, with every change that has been acknowledged.
     async fn views(&self, only: Option<&str>) -> Result<BTreeMap<String, View>>;
 
-    /// No other change comes between the decision and its storing. Says whether the connector
-    /// existed before. The caller has its [turn](crate::runner::Runner::turn).
+    /// No other change comes between the decision and its storing, and a config is refused if
+    /// another connector has its slot at that moment. Says whether the connector existed before.
+    /// The caller has its [turn](crate::runner::Runner::turn).
     async fn change(&self, name: &str, decide: Decide<'_>) -> Answer<bool>;
 
     async fn topics(&self, name: &str) -> Result<BTreeSet<String>>;

@@ -8,7 +8,7 @@ use std::sync::{Arc, Mutex};
 use futures_util::future::join_all;
 use rowtide_model::{Result, async_trait, lock};
 
-use crate::fault::Answer;
+use crate::fault::{Answer, Fault};
 use crate::runner::{Launch, Runner};
 use crate::site::{Change, Decide, Site, View};
 use crate::store::{Entry, FileStore};
@@ -21,6 +21,9 @@ pub struct Standalone {
     store: FileStore,
     /// The connectors whose files say anew at each start what they are.
     from_files: Mutex<BTreeSet<String>>,
+    /// Held from the check of a config against the others until it is among them. A turn would not
+    /// do, since it is for one connector.
+    admitting: tokio::sync::Mutex<()>,
 }
 
 impl Standalone {
@@ -48,6 +51,7 @@ impl Standalone {
             runner,
             store,
             from_files: from_files.into(),
+            admitting: Default::default(),
         }))
     }
 
@@ -90,13 +94,20 @@ impl Standalone {
         lock(&self.from_files).contains(name)
     }
 
-    async fn keep(&self, id: &TaskId, entry: Entry) -> Result<()> {
+    fn keep(&self, id: &TaskId, entry: Entry) -> Result<()> {
         if !self.is_from_file(&id.connector) {
             self.store.put(&id.connector, Some(&entry))?;
         }
         self.runner.set(id, entry);
-        self.relaunch(id, false).await;
         Ok(())
+    }
+
+    async fn admit(&self, id: &TaskId, entry: Entry) -> Answer<()> {
+        let _alone = self.admitting.lock().await;
+        let tasks = self.runner.all();
+        let all = (tasks.iter()).map(|(other, task)| (&other.connector, &task.entry));
+        refuse_shared_slot(&id.connector, &entry, all).map_err(Fault::invalid_config)?;
+        Ok(self.keep(id, entry)?)
     }
 
     fn task(&self, name: &str) -> Option<Task> {
@@ -123,15 +134,17 @@ impl Site for Standalone {
         let (id, earlier) = (TaskId::new(name, 0), self.task(name).map(|it| it.entry));
         match (decide(earlier.clone())?, &earlier) {
             (Change::Put(entry), _) => {
+                self.admit(&id, entry).await?;
                 if self.is_from_file(name) {
                     tracing::warn!("{id} is from a file, which counts again at the next start");
                 }
-                self.keep(&id, entry).await?;
+                self.relaunch(&id, false).await;
             }
             (Change::Nothing, _) | (_, None) => {}
             (Change::Aim(target), Some(Entry { config, .. })) => {
                 let config = config.clone();
-                self.keep(&id, Entry { config, target }).await?;
+                self.keep(&id, Entry { config, target })?;
+                self.relaunch(&id, false).await;
             }
             (Change::Restart { recopy, .. }, _) => self.relaunch(&id, recopy).await,
             (Change::Delete, _) => {

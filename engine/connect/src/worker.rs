@@ -68,20 +68,6 @@ impl Worker {
         self.site.change(name, decide).await
     }
 
-    /// For a change that gives a config.
-    async fn configure(&self, name: &str, decide: Decide<'_>) -> Answer<bool> {
-        let others = self.all().await?;
-        let checked = |stored| {
-            let change = decide(stored)?;
-            if let Change::Put(entry) = &change {
-                let others = others.iter().map(|(other, it)| (other, &it.entry));
-                refuse_shared_slot(name, entry, others).map_err(Fault::invalid_config)?;
-            }
-            Ok(change)
-        };
-        self.change(name, &checked).await
-    }
-
     pub(crate) async fn create(&self, Submission { name, entry }: Submission) -> Answer<View> {
         let decide = |stored| match stored {
             Some(_) => {
@@ -90,14 +76,14 @@ impl Worker {
             }
             None => self.replacement(None, entry.clone()),
         };
-        self.configure(&name, &decide).await?;
+        self.change(&name, &decide).await?;
         self.get(&name).await
     }
 
     /// Also says whether it is new.
     pub(crate) async fn put(&self, Submission { name, entry }: Submission) -> Answer<(View, bool)> {
         let decide = |stored| self.replacement(stored, entry.clone());
-        let existed = self.configure(&name, &decide).await?;
+        let existed = self.change(&name, &decide).await?;
         Ok((self.get(&name).await?, !existed))
     }
 
@@ -114,7 +100,7 @@ impl Worker {
             }
             self.replacement(Some(stored), Submission::named(name, config)?.entry)
         };
-        self.configure(name, &decide).await?;
+        self.change(name, &decide).await?;
         self.get(name).await
     }
 

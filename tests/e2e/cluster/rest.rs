@@ -7,7 +7,7 @@ use rowtide_kit::{Broker, Files, Placement, Worker, unique_name, wait_until};
 use serde_json::{Value, json};
 
 use super::{cluster, until_settled};
-use crate::worker::{Relay, STRINGS, path, with};
+use crate::worker::{Relay, STRINGS, path, race_for_a_slot, with};
 
 #[test]
 fn of_creations_at_one_moment_one_wins_and_every_worker_shows_that_one() {
@@ -42,6 +42,7 @@ fn of_creations_at_one_moment_one_wins_and_every_worker_shows_that_one() {
             assert_eq!(worker.api.get("/connectors"), json!([]));
         }
     }
+    race_for_a_slot(workers.each_ref());
     for topic in ["configs", "offsets", "status"] {
         let policy =
             Broker::shared().topic_config(&format!("{}-{topic}", cluster.name), "cleanup.policy");

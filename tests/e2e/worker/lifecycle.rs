@@ -5,7 +5,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use rowtide_kit::{Broker, Signal, Worker, wait_until};
 use serde_json::{Value, json};
 
-use super::{Relay, STRINGS, path, with, worker};
+use super::{Relay, STRINGS, path, race_for_a_slot, with, worker};
 
 #[test]
 fn each_line_counts_once_through_updates_pauses_restarts_and_a_kill() {
@@ -167,6 +167,11 @@ fn connectors_of_any_name_survive_a_restart_in_their_state() {
     worker.api.tell(escaped, "resume");
     worker.api.tell("idle", "resume");
     relay.expect("a\n");
+}
+
+#[test]
+fn of_connectors_that_ask_for_one_slot_at_one_moment_one_is_made() {
+    race_for_a_slot([&worker(); 3]);
 }
 
 #[test]

@@ -11,8 +11,9 @@ mod tutorials;
 use std::fs::{self, File};
 use std::io::Write;
 use std::path::PathBuf;
+use std::sync::Barrier;
 
-use rowtide_kit::{Broker, Files, Worker, unique_name, wait_until};
+use rowtide_kit::{Broker, Database, Files, Worker, unique_name, wait_until};
 use serde_json::{Value, json};
 
 use crate::rowtide;
@@ -22,6 +23,41 @@ pub const STRINGS: &str = "key.converter=org.apache.kafka.connect.storage.String
 
 fn worker() -> Worker {
     Worker::start(&rowtide(), STRINGS)
+}
+
+/// Asks each of `workers` at one moment for a connector with the same slot. Only one may be made.
+pub fn race_for_a_slot(workers: [&Worker; 3]) {
+    let db = Database::create();
+    for round in 0..3 {
+        let start = Barrier::new(workers.len());
+        let create = |worker: &Worker| {
+            let name = unique_name();
+            let config = json!({
+                "connector.class": "io.debezium.connector.postgresql.PostgresConnector",
+                "database.hostname": "127.0.0.1",
+                "database.port": db.port(),
+                "database.user": db.name(),
+                "database.password": db.password(),
+                "database.dbname": db.name(),
+                "plugin.name": "pgoutput",
+                "slot.name": format!("{}_{round}", db.name()),
+                "topic.prefix": name,
+            });
+            let request = json!({"name": name, "config": config, "initial_state": "STOPPED"});
+            start.wait();
+            worker.api.post("/connectors", request)
+        };
+        let mut replies = std::thread::scope(|scope| {
+            let calls = workers.map(|it| scope.spawn(move || create(it)));
+            calls.map(|call| call.join().unwrap())
+        });
+        replies.sort_by_key(|reply| reply.status);
+        let [made, refused @ ..] = replies;
+        made.expect(201);
+        for reply in refused {
+            assert!(reply.refusal(400).contains("has that slot"));
+        }
+    }
 }
 
 /// A file, a topic for its lines, and a file for the topic's records. None exists yet.

@@ -8,12 +8,13 @@ use rowtide_model::{Result, async_trait};
 use super::board::Notices;
 use super::configs::{self, Connectors, Stored};
 use super::{Distributed, worker_id};
-use crate::fault::Answer;
+use crate::fault::{Answer, Fault};
 use crate::loggers::Level;
 use crate::runner::twin;
 use crate::site::{Change, Decide, Site, View};
 use crate::store::Target;
 use crate::task::{FAILED, RESTARTING, State, TaskId, UNASSIGNED};
+use crate::worker::refuse_shared_slot;
 
 /// How long a reply waits for tasks to end. A dead worker's are given up after its session.
 const REST: Duration = Duration::from_secs(20);
@@ -105,6 +106,10 @@ impl Site for Distributed {
         let decide = |connectors: &Connectors| {
             let stored = connectors.get(name);
             let change = decide(stored.map(|it| it.entry.clone()))?;
+            if let Change::Put(entry) = &change {
+                let all = connectors.iter().map(|(other, it)| (other, &it.entry));
+                refuse_shared_slot(name, entry, all).map_err(Fault::invalid_config)?;
+            }
             refuse_twin(name, &change, connectors)?;
             Ok((
                 configs::records(name, stored, &change),
