@@ -214,7 +214,9 @@ fn pg9_loses_no_row_to_a_rewrite_during_the_copy() {
 #[test]
 fn pg9_notices_a_label_that_was_added_and_renamed_unseen() {
     let db = database(
-        "CREATE TYPE mood AS ENUM ('ok'); CREATE TABLE t (id int PRIMARY KEY, a mood, b mood);
+        "CREATE TYPE mood AS ENUM ('ok'); CREATE DOMAIN kept AS mood;
+         CREATE TYPE pair AS (note text, feeling mood); CREATE TYPE span AS RANGE (subtype = pair);
+         CREATE TABLE t (id int PRIMARY KEY, a mood, b mood, c mood[], d kept, e span_multirange);
          INSERT INTO t VALUES (1, 'ok', NULL)",
     );
     // With so rare a look at the catalog, the stream is the first to meet a new label.
@@ -240,6 +242,23 @@ fn pg9_notices_a_label_that_was_added_and_renamed_unseen() {
         "ALTER TYPE mood RENAME VALUE 'glad' TO 'happy'",
     ];
     assert_eq!(ops_after(&db, &seen), "ur");
+
+    let inside = "UPDATE t SET c = '{ok,NULL}', d = 'ok',
+                  e = span_multirange(span(ROW('a, b', 'ok')::pair, NULL))";
+    assert_eq!(ops_after(&db, &[inside]), "u");
+    for (column, value) in [
+        ("c", "'{ok,gald}'"),
+        ("d", "'gald'"),
+        (
+            "e",
+            "span_multirange(span(ROW('a, b', 'gald')::pair, NULL))",
+        ),
+    ] {
+        // A label that the stream has met is not thereby known, so the same one serves again.
+        let update = format!("UPDATE t SET {column} = {value}");
+        let rename = format!("ALTER TYPE mood RENAME VALUE 'gald' TO 'glad_{column}'");
+        assert_eq!(ops_after(&db, &[unseen[0], &update, &rename]), "utr");
+    }
 }
 
 #[test]

@@ -54,7 +54,7 @@ pub(crate) struct ColumnFacts {
     pub info: TypeInfo,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub former_names: Vec<Name>,
-    /// Every label that we have seen it have, if it is an enum.
+    /// Every text that we have seen among its [`Column::labels`].
     #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
     pub seen_labels: BTreeSet<String>,
     /// What a design last said. VACUUM FULL erases it from the catalog, while the stream may still
@@ -135,7 +135,7 @@ impl Facts {
             let labels = (catalog.labels.iter().flat_map(|labels| labels.values()))
                 .chain(earlier.into_iter().flat_map(|earlier| &earlier.seen_labels));
             ColumnFacts {
-                seen_labels: labels.filter(|_| catalog.is_enum).cloned().collect(),
+                seen_labels: labels.cloned().collect(),
                 former_names: former(names, &catalog.name),
                 catalog: catalog.clone(),
                 older_rows: None,

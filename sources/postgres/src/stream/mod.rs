@@ -5,6 +5,7 @@
 //! transaction's commit and its ordinal there, which are the same on every replay.
 
 mod changes;
+mod labels;
 mod lookup;
 mod messages;
 mod pgoutput;

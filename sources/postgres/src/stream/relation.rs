@@ -10,6 +10,7 @@ use rowtide_client_postgres::{Decoder, TypeInfo, describe_types};
 use rowtide_model::source::{Absent, Stale};
 use rowtide_model::{Envelope, Field, Name, Result, Schema, Table, TableName};
 
+use super::labels::Labels;
 use super::pgoutput::{Cell, Tuple, WireColumn, WireRelation, malformed};
 use crate::catalog::{ColumnFacts, Facts, Oid, former};
 use crate::tracker::{Known, Tracker};
@@ -27,8 +28,8 @@ pub(super) struct Relation {
     pub computes: bool,
     /// Never `Welcome` if it computes, since an expression may need the value.
     pub absent: Absent,
-    /// The enums among the cells of a tuple, in order, each with its sorted labels.
-    enums: Vec<(usize, Vec<String>)>,
+    /// The cells of a tuple that hold enums, in order.
+    enums: Vec<(usize, Labels)>,
 }
 
 pub(super) struct Column {
@@ -74,7 +75,7 @@ impl Relation {
         let mut cells = tuple.cells().enumerate();
         self.enums.iter().any(|(place, labels)| {
             matches!(cells.find(|(at, _)| at == place), Some((_, Ok(Cell::Text(text))))
-                if labels.binary_search_by(|label| label.as_bytes().cmp(text)).is_err())
+                if labels.has_strange(text))
         })
     }
 
@@ -143,11 +144,11 @@ pub(super) async fn bind(
         let same_type = today.filter(|today| {
             (today.catalog.type_oid, today.catalog.typmod) == (sent.type_oid, sent.typmod)
         });
-        enums.extend(
-            same_type
-                .filter(|today| today.catalog.is_enum)
-                .map(|today| (place, today.seen_labels.iter().cloned().collect())),
-        );
+        if let Some(today) = same_type
+            && let Some(labels) = Labels::of(today, &mut tracker.connection).await?
+        {
+            enums.push((place, labels));
+        }
         let info = match same_type {
             Some(today) => today.info.clone(),
             None => describe_types(&mut tracker.connection, &[(sent.type_oid, sent.typmod)])
