@@ -357,3 +357,9 @@ pub trait Writer: Send {
     /// Makes every batch so far durable, and with them `entries` if the sink has a store.
     async fn commit(&mut self, entries: &Entries) -> Result<()>;
 }
+
+#[test]
+fn opens_what_format_1_stored() {
+    use crate::sample::assert_opens;
+    assert_opens::<Vec<Request>>("1/rare-entries", "/requests");
+}

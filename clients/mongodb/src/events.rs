@@ -57,3 +57,12 @@ impl Mark {
         entries
     }
 }
+
+#[test]
+fn opens_what_format_1_stored() {
+    use rowtide_model::sample::assert_opens;
+    assert_opens::<Mark>("1/rare-entries", "/mongodb/source.events.beginning");
+    assert_opens::<Mark>("1/rare-entries", "/mongodb/source.events.pause");
+    assert_opens::<Option<Mark>>("1/rare-entries", "/mongodb/source.events.chosen/token");
+    assert_opens::<Option<Mark>>("1/rare-entries", "/mongodb/source.events.chosen/anew");
+}

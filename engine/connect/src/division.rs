@@ -158,6 +158,12 @@ impl Division {
     }
 }
 
+#[test]
+fn opens_what_format_1_stored() {
+    use rowtide_model::sample::assert_opens;
+    assert_opens::<Stored>("1/rare-entries", "/connect/source.division");
+}
+
 #[cfg(test)]
 mod tests {
     use serde_json::json;

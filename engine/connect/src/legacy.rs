@@ -151,3 +151,9 @@ impl Bequest {
         entries
     }
 }
+
+#[test]
+fn opens_what_format_1_stored() {
+    use rowtide_model::sample::assert_opens;
+    assert_opens::<BTreeSet<String>>("1/rare-entries", "/connect/source.inherited");
+}

@@ -74,3 +74,11 @@ impl Retirement {
         .help(remedy))
     }
 }
+
+#[test]
+fn opens_what_format_1_stored() {
+    use rowtide_model::sample::assert_opens;
+    assert_opens::<Drained>("1/rare-entries", "/drained");
+    assert_opens::<Retirement>("1/rare-entries", "/retired/begun");
+    assert_opens::<Retirement>("1/rare-entries", "/retired/done");
+}

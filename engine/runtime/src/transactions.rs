@@ -320,3 +320,9 @@ impl Step for Numbering {
         })
     }
 }
+
+#[test]
+fn opens_what_format_1_stored() {
+    use rowtide_model::sample::assert_opens;
+    assert_opens::<Open>("1/rare-entries", "/transaction");
+}

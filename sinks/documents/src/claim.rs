@@ -115,4 +115,5 @@ impl Claims {
 fn opens_what_format_1_stored() {
     use rowtide_model::sample::assert_opens;
     assert_opens::<Claim>("1/document-store", "/head/set/sink.claim.orders");
+    assert_opens::<Claim>("1/rare-entries", "/document-store/sink.claim.NAME");
 }

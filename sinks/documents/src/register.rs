@@ -284,4 +284,5 @@ impl<S: System> Store for ShelfStore<S> {
 fn opens_what_format_1_stored() {
     use rowtide_model::sample::assert_opens;
     assert_opens::<Stamped<Head>>("1/document-store", "/head");
+    assert_opens::<Stamped<Requests>>("1/rare-entries", "/document-store/requests");
 }

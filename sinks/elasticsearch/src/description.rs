@@ -177,6 +177,12 @@ impl Description {
     }
 }
 
+#[test]
+fn opens_what_format_1_stored() {
+    use rowtide_model::sample::assert_opens;
+    assert_opens::<Note>("1/rare-entries", "/document-store/mapping");
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

@@ -198,3 +198,9 @@ impl Journal {
         fs::remove_file(&path).at(&path)
     }
 }
+
+#[test]
+fn opens_what_format_1_stored() {
+    use rowtide_model::sample::assert_opens;
+    assert_opens::<Steps>("1/rare-entries", "/file-journal/steps");
+}

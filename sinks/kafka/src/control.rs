@@ -172,3 +172,12 @@ impl Control {
         Ok(self.current().await?.reserved.clone())
     }
 }
+
+#[test]
+fn opens_what_format_1_stored() {
+    use rowtide_model::sample::assert_opens;
+    for place in 0..6 {
+        let pointer = format!("/pipeline-topic/notes/{place}/value");
+        assert_opens::<Note>("1/rare-entries", &pointer);
+    }
+}

@@ -267,3 +267,9 @@ impl Tenure {
             .await
     }
 }
+
+#[test]
+fn opens_what_format_1_stored() {
+    use rowtide_model::sample::assert_opens;
+    assert_opens::<Note>("1/rare-entries", "/document-store/indexes");
+}

@@ -254,4 +254,5 @@ fn opens_what_format_1_stored() {
     assert_opens::<Origin>("1/mongodb-checkpoint", "/source.origin");
     assert_opens::<Position>("1/mongodb-checkpoint", "/source.progress");
     assert_opens::<crate::catalog::Facts>("1/mongodb-checkpoint", "/table.1/facts");
+    assert_opens::<Landmark>("1/rare-entries", "/mongodb/source.landmark");
 }

@@ -148,3 +148,17 @@ impl Handover {
             .help("let the earlier reader catch up on this server and give its latest position, or reset the position for a new copy")
     }
 }
+
+#[test]
+fn opens_what_format_1_stored() {
+    use rowtide_model::sample::assert_opens;
+    assert_opens::<Sent>("1/rare-entries", "/mysql/sent_by_another");
+
+    let sample = include_str!("../../../tests/stored/1/rare-entries.json");
+    let sample: serde_json::Value = serde_json::from_str(sample).unwrap();
+    let stored = &sample["mysql"]["source.handover"];
+    let opened = Handover::deserialize(stored).unwrap();
+    assert_eq!(opened.file, "binlog.000001");
+    assert_eq!(opened.gtids.as_deref(), stored["gtids"].as_str());
+    assert_eq!((opened.offset, opened.events, opened.rows), (2611985, 2, 5));
+}

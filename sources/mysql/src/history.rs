@@ -236,6 +236,7 @@ fn opens_what_format_1_stored() {
     use rowtide_model::sample::assert_opens;
     assert_opens::<StoredCatalog>("1/mysql-checkpoint", "/source.catalog");
     assert_opens::<StoredTable>("1/mysql-checkpoint", "/source.table.orders");
+    assert_opens::<StoredTable>("1/rare-entries", "/mysql/source.table.orders");
     assert_opens::<crate::news::Facts>("1/mysql-checkpoint", "/table.1/facts");
 }
 

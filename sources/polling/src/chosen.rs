@@ -71,3 +71,12 @@ impl Chosen {
         Ok(cells.take(cursor.named).collect())
     }
 }
+
+#[test]
+fn opens_what_format_1_stored() {
+    let sample = include_str!("../../../tests/stored/1/rare-entries.json");
+    let sample: serde_json::Value = serde_json::from_str(sample).unwrap();
+    let chosen = Chosen::deserialize(&sample["polling"]["source.chosen.orders"]).unwrap();
+    assert_eq!(chosen.time, Some([1799072864492000, 1799076464492000]));
+    assert_eq!(chosen.number, Some(200));
+}

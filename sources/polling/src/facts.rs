@@ -143,3 +143,10 @@ impl Facts {
         })
     }
 }
+
+#[test]
+fn opens_what_format_1_stored() {
+    use rowtide_model::sample::assert_opens;
+    assert_opens::<Facts>("1/pipeline-topic", "/table.1/value/facts");
+    assert_opens::<Facts>("1/rare-entries", "/polling/facts");
+}

@@ -84,3 +84,19 @@ impl Progress {
         (self.mark, self.highest) = (mark, None);
     }
 }
+
+#[test]
+fn opens_what_format_1_stored() {
+    use rowtide_model::sample::assert_opens;
+
+    /// A [`Stored`] that can be read.
+    #[derive(Serialize, Deserialize)]
+    struct Entry {
+        #[serde(flatten)]
+        progress: Progress,
+        reached: serde_json::Value,
+    }
+    assert_opens::<Entry>("1/pipeline-topic", "/source.cursor.[null,\"orders\"]/value");
+    assert_opens::<Entry>("1/rare-entries", "/polling/source.cursor");
+    assert_opens::<Vec<Cell>>("1/rare-entries", "/polling/cells");
+}

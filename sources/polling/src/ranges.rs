@@ -56,3 +56,10 @@ impl Ranges {
         Ok(format!("{} WHERE {condition}", table.from))
     }
 }
+
+#[test]
+fn opens_what_format_1_stored() {
+    use rowtide_model::sample::assert_opens;
+    assert_opens::<Ranges>("1/pipeline-topic", "/table.1/value/copy/layout/detail");
+    assert_opens::<Ranges>("1/rare-entries", "/polling/layout");
+}

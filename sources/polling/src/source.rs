@@ -228,3 +228,9 @@ impl<S: Session> Source for PollingSource<S> {
         })
     }
 }
+
+#[test]
+fn opens_what_format_1_stored() {
+    use rowtide_model::sample::assert_opens;
+    assert_opens::<Origin>("1/pipeline-topic", "/source.polling/value");
+}

@@ -113,6 +113,18 @@ fn unreachable(problem: String) -> Error {
     Error::stop(problem).help("give the slot and the latest position of the earlier reader, or reset the position for a new copy")
 }
 
+#[test]
+fn opens_what_format_1_stored() {
+    let sample = include_str!("../../../tests/stored/1/rare-entries.json");
+    let sample: serde_json::Value = serde_json::from_str(sample).unwrap();
+    let Handover { after, sent } =
+        Handover::deserialize(&sample["postgres"]["source.handover"]).unwrap();
+    assert_eq!(
+        (after, sent.xid, sent.lsn, sent.count),
+        (57234144, 771, 57234200, 3)
+    );
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

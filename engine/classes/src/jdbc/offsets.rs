@@ -206,3 +206,9 @@ impl Cursors {
         ))
     }
 }
+
+#[test]
+fn opens_what_format_1_stored() {
+    use rowtide_model::sample::assert_opens;
+    assert_opens::<Chosen>("1/rare-entries", "/polling/source.chosen.orders");
+}

@@ -262,3 +262,9 @@ pub fn records(name: &str, stored: Option<&Stored>, change: &Change) -> Vec<Put>
         Change::Delete => Vec::from([CONNECTOR, TARGET].map(|it| put(it, name, Json::Null))),
     }
 }
+
+#[test]
+fn opens_what_format_1_stored() {
+    use rowtide_model::sample::assert_opens;
+    assert_opens::<Restarts>("1/rare-entries", "/connect/restarts");
+}

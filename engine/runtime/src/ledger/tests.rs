@@ -128,4 +128,6 @@ fn opens_what_format_1_stored() {
     assert_opens::<Stream>("1/postgres-checkpoint", "/stream");
     assert_opens::<TableEntry>("1/postgres-checkpoint", "/table.1");
     assert_opens::<PartSet>("1/postgres-checkpoint", "/copied.1.0");
+    assert_opens::<Stream>("1/rare-entries", "/stream");
+    assert_opens::<Vec<TableEntry>>("1/rare-entries", "/table.N");
 }

@@ -277,4 +277,5 @@ impl Waiting {
 fn opens_what_format_1_stored() {
     use rowtide_model::sample::assert_opens;
     assert_opens::<Record<Vec<Change>>>("1/schema-topic", "/815e9d6f84b10acbd094e46bf62944ec");
+    assert_opens::<Record<Vec<Change>>>("1/rare-entries", "/schema-topic/record");
 }

@@ -279,3 +279,10 @@ pub async fn abandon(
     }
     Ok(())
 }
+
+#[test]
+fn opens_what_format_1_stored() {
+    use rowtide_model::sample::assert_opens;
+    assert_opens::<Claim>("1/rare-entries", "/sql-target/table.NAME");
+    assert_opens::<Vec<Reference>>("1/rare-entries", "/sql-target/suspended");
+}

@@ -195,3 +195,9 @@ impl Form for Inserts<'_> {
         Ok((row, self.keeps_ids.then_some(place)))
     }
 }
+
+#[test]
+fn opens_what_format_1_stored() {
+    use rowtide_model::sample::assert_opens;
+    assert_opens::<Vec<Share>>("1/rare-entries", "/mongodb/shares");
+}
