@@ -16,7 +16,7 @@ use super::frame::{Change, Kind};
 use super::{Bound, Tables};
 use crate::dialect::{Form, Place};
 
-const MOST_BYTES: usize = 28 << 20;
+const MOST_BYTES: usize = 22 << 20;
 /// What a change costs in memory besides its own bytes.
 const OVERHEAD: usize = 72;
 /// The pages that a helping's deletes have read should still be cached for its updates.
