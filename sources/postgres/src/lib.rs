@@ -10,6 +10,7 @@ mod config;
 mod cutover;
 mod forfeit;
 mod handover;
+mod lineage;
 mod log;
 mod publication;
 mod server;

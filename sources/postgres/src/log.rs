@@ -207,6 +207,9 @@ impl Log for PostgresLog {
                 .in_time(slot::find(&mut tracker.connection, &name))
                 .await?;
             slot::reaches(found.as_ref(), &name, Position::MAX)?;
+            if let Some(floor) = &mut tracker.floor {
+                floor.see(found.and_then(|slot| slot.restart));
+            }
         }
         Ok(Survey {
             news: std::mem::take(&mut tracker.news),

@@ -17,6 +17,7 @@ use crate::server::{PREFIX, field, parse};
 pub(crate) struct Slot {
     pub name: String,
     pub confirmed: Option<Lsn>,
+    pub restart: Option<Lsn>,
     pub lost: bool,
     pub plugin: String,
     /// The process that reads it.
@@ -89,7 +90,7 @@ async fn select(
     let running = is_running(&pipeline.map_or_else(in_name, quote_literal));
     // Through JSON, because `invalidation_reason` came with Postgres 17.
     let sql = format!(
-        "SELECT slot_name AS name, plugin, confirmed_flush_lsn AS confirmed, active_pid AS reader, {running} AS running,
+        "SELECT slot_name AS name, plugin, confirmed_flush_lsn AS confirmed, restart_lsn AS restart, active_pid AS reader, {running} AS running,
                 coalesce(wal_status = 'lost' OR to_jsonb(s) ->> 'invalidation_reason' IS NOT NULL, false) AS lost,
                 greatest(log.head - confirmed_flush_lsn, 0) AS behind_bytes, greatest(log.head - restart_lsn, 0) AS held_bytes,
                 CASE WHEN safe_wal_size < 0 THEN 0 ELSE safe_wal_size END AS room_bytes

@@ -11,11 +11,10 @@ use rowtide_model::source::{
 use rowtide_model::{
     Checkpoint, Context, Entries, Finding, Position, Result, TableFilter, Value, async_trait,
 };
-use serde::{Deserialize, Serialize};
 use tokio::sync::Mutex;
 
-use crate::catalog::Oid;
-use crate::handover::{self, Handover, Sent};
+use crate::handover::{self, Handover};
+use crate::lineage::{Floor, LINEAGE, Lineage, refuse_rewound};
 use crate::log::{PostgresLog, Seat};
 use crate::publication::{Publication, drop_ours};
 use crate::server::{Server, one};
@@ -23,19 +22,9 @@ use crate::slot::{self, Kind};
 use crate::tracker::Tracker;
 use crate::{Config, check, cutover, forfeit};
 
-const LINEAGE: &str = "source.lineage";
 /// Messages count among a transaction's changes, and a stored position may be in the midst of one.
 /// So they count from a whole transaction on, and go on counting when they are no longer wanted.
 const MESSAGES_FROM: &str = "source.messages";
-
-/// What the stored position is a position in.
-#[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
-struct Lineage {
-    timeline: u32,
-    publication: Option<Oid>,
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    sent_by_another: Option<Sent>,
-}
 
 pub struct PostgresSource {
     server: Arc<Server>,
@@ -282,11 +271,12 @@ impl Source for PostgresSource {
             )
             .await?;
             if let Some(position) = resume.position {
-                match history.and(
+                let floor = stored.map_or(0, |stored| stored.floor_on(timeline));
+                match history.and(refuse_rewound(existing.as_ref(), floor)).and(
                     self.continuity(&mut tracker, demand, position, stored)
                         .await,
                 ) {
-                    Ok(()) => return Ok((timeline, true)),
+                    Ok(()) => return Ok((timeline, true, existing.and_then(|it| it.restart))),
                     Err(error) if error.is_transient() || !resume.accept_gap => return Err(error),
                     Err(error) => tracing::warn!(
                         "{}; starting anew, with a copy of every table",
@@ -309,9 +299,9 @@ impl Source for PostgresSource {
                     .during(|| "cannot create the publication")?;
             }
             tracker.forget_memberships();
-            Ok((timeline, false))
+            Ok((timeline, false, None))
         };
-        let (timeline, continuous) = server.in_time(prepare).await?;
+        let (timeline, continuous, restart) = server.in_time(prepare).await?;
 
         // The publication comes first: the server reads it as it was at each change that the slot holds.
         tracker.refresh().await?;
@@ -332,7 +322,9 @@ impl Source for PostgresSource {
             sent_by_another: tracker.sent_by_another,
             timeline,
             publication: tracker.publication_oid,
+            slot_floor: earlier.map_or(0, |it| it.floor_on(timeline)),
         };
+        tracker.floor = Some(Floor::new(lineage, restart));
         if stored != Some(lineage) {
             entries.set(LINEAGE, &lineage);
         }

@@ -328,7 +328,7 @@ fn pg22_keeps_its_connection_and_its_position_while_the_sink_stalls() {
 }
 
 #[test]
-fn pg6_stops_for_a_restored_backup_that_ends_before_our_position() {
+fn pg6_stops_for_a_restored_backup_even_once_its_log_has_passed_our_position() {
     let (mut server, db) = alone(server(), TABLE);
     sync(&db);
     server.stop().unwrap();
@@ -343,6 +343,13 @@ fn pg6_stops_for_a_restored_backup_that_ends_before_our_position() {
     );
     server.start().unwrap();
     db.sql("INSERT INTO t VALUES (3); SELECT pg_logical_emit_message(true, 'pad', repeat('x', 2000000))");
+    // A checkpoint lets the slot move on, and the run after that notes where to.
+    let before = db.text("SELECT pg_current_wal_lsn()");
+    let moved = format!("SELECT count(*) FROM {OUR_SLOT} AND restart_lsn >= '{before}'");
+    run(&db).spawn().wait_until("the slot to move", |_| {
+        db.superuser().sql("CHECKPOINT");
+        db.int(&moved) == 1
+    });
     sync(&db);
 
     server.stop().unwrap();
@@ -350,6 +357,9 @@ fn pg6_stops_for_a_restored_backup_that_ends_before_our_position() {
     std::fs::rename(backup, data).unwrap();
     server.start().unwrap();
     stops(&run(&db), &["restored", "rowtide recopy"]);
+    db.sql("SELECT pg_logical_emit_message(true, 'pad', repeat('x', 4000000))");
+    stops(&run(&db), &["has gone back", "rowtide recopy"]);
     pipeline("recopy", &db).succeed();
+    sync(&db);
     assert_eq!(mirrored(&db, "t"), "rrctrr");
 }

@@ -73,7 +73,13 @@ pub(crate) async fn run(
 
     // Only time spent waiting for the server counts, not time spent on a stalled sink.
     let mut silence = Duration::ZERO;
-    while stream.read_buffer(connection, out).await? == Flow::Continue {
+    loop {
+        // The stream must not wait for a look at the catalog.
+        let news = (tracker.try_lock().ok()).and_then(|mut it| it.floor.as_mut()?.take_news());
+        news.into_iter().for_each(|entries| out.note(entries));
+        if stream.read_buffer(connection, out).await? == Flow::Stop {
+            break;
+        }
         connection.read_in_gulps(stream.age_ms > GULP_AFTER_MS);
         let patience = if stream.age_ms > GULP_AFTER_MS {
             LULL

@@ -25,6 +25,7 @@ use self::publishing::breaks_writes;
 use crate::catalog::{self, CHUNK, Facts, Listed, Oid, Stamped};
 use crate::check::{Rules, refuse_misspelt};
 use crate::handover::Sent;
+use crate::lineage::Floor;
 use crate::publication::Publication;
 use crate::server::{Server, is_ddl_race};
 
@@ -65,6 +66,8 @@ pub(crate) struct Tracker {
     /// The publication that the slot's log was read under.
     pub publication_oid: Option<Oid>,
     pub sent_by_another: Option<Sent>,
+    /// `None` if the pipeline only copies.
+    pub floor: Option<Floor>,
     tables: HashMap<TableName, Known>,
     pub news: Vec<(TableName, News)>,
     pub alerts: Vec<Finding>,
@@ -116,6 +119,7 @@ impl Tracker {
             publication: Publication::new(&server.config, demand),
             publication_oid: None,
             sent_by_another: None,
+            floor: None,
             db: server.address.database().into(),
             demand: demand.clone(),
             news: Vec::new(),
