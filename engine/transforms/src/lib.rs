@@ -37,6 +37,7 @@ use rowtide_model::{Op, settings};
 
 pub use changes::{Placeholder, as_changes};
 use columns::ColumnFilter;
+pub use debezium::outbox::OLD_KEY;
 use destination::Template;
 pub use into_tables::into_tables;
 pub use java_regex::JavaRegex;

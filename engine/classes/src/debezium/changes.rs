@@ -7,6 +7,7 @@ use rowtide_model::{
     Arena, Error, Field, Header, Op, Origin, Record, Result, Schema, Shape, Table, Type, Value,
     aside,
 };
+use rowtide_transforms::OLD_KEY;
 
 use super::columns::Column;
 use super::format::Format;
@@ -233,7 +234,7 @@ impl Step for Changes {
         let old_key = self.key_of(old, &origin, arena)?;
         let to = self.header("__debezium.newkey", key, arena);
         send(Op::Delete, old_key, [before, Value::Null], to)?;
-        let from = self.header("__debezium.oldkey", old_key, arena);
+        let from = self.header(OLD_KEY, old_key, arena);
         send(Op::Create, key, [Value::Null, after], from)
     }
 }

@@ -24,7 +24,7 @@ use crate::steps::Bound;
 
 const PAYLOAD: &str = "payload";
 /// In a topic of Debezium's, it marks the create that is half of a change of key.
-const OLD_KEY: &str = "__debezium.oldkey";
+pub const OLD_KEY: &str = "__debezium.oldkey";
 
 settings! {
     pub(crate) struct Config {
