@@ -41,6 +41,10 @@ use crate::orders::PostgresOrders;
 use crate::replica::Site;
 use crate::report::Report;
 
+// The checks build a tree of JSON for each of millions of records.
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
 /// Measures Rowtide beside its peers, checks what both wrote, and prints Markdown tables.
 #[derive(Parser)]
 #[command(bin_name = "cargo xtask bench")]
