@@ -5,7 +5,7 @@ use std::sync::Arc;
 use rowtide_classes::Role;
 use rowtide_model::settings::{Definition, Reader, Settings};
 use rowtide_model::{Error, Result};
-use rowtide_runtime::{CREDENTIALS, Config, OnChange, Remote, Spec, derive_name, is_remembered};
+use rowtide_runtime::{Config, OnChange, Remote, Spec, derive_name};
 
 use crate::arguments::Target;
 use crate::connectors::{self, Outlet};
@@ -48,7 +48,6 @@ impl Plan {
         let definitions = sink.definitions().chain(source.definitions()).chain(common);
         let definitions = Vec::from_iter(definitions);
         let mut shaping = shaping(&draft.settings, &definitions);
-        credentials::note(&draft, &mut shaping);
         // A converter that only reads may be corrected like any format.
         if !sink.definitions().any(|it| it.key == "value.converter") {
             shaping.retain(|key, _| !rowtide_schemas::converter::shapes_output(key));
@@ -115,6 +114,7 @@ impl Plan {
             }
         };
 
+        credentials::note(&outlet.sink.credentials(), &mut shaping);
         if outlet.sink.capabilities().fires_events {
             config.copy_only_on_request(&draft.settings);
         }
@@ -129,6 +129,7 @@ impl Plan {
             config,
             outline: outline::of(&draft),
             shaping,
+            is_remembered,
             on_change: OnChange::Stop,
             state_folder: draft.state_folder(),
             vault: None,
@@ -178,8 +179,8 @@ impl Plan {
 
     /// The same pipeline with the masks and filters of its last run, whatever the command line says.
     pub fn under_stored_settings(&self, mut stored: Settings) -> Result<Self> {
-        credentials::refuse_missing(&self.draft, &stored)?;
-        stored.remove(CREDENTIALS);
+        credentials::refuse_missing(&self.spec.sink.credentials(), &stored)?;
+        stored.remove(credentials::CREDENTIALS);
         for (key, given) in &self.spec.shaping {
             if key != "tables" && is_shaping(key) && stored.get(key) != Some(given) {
                 tracing::warn!(
@@ -261,6 +262,21 @@ pub fn is_shaping(key: &str) -> bool {
         || rowtide_transforms::shapes_output(key)
         || rowtide_schemas::converter::shapes_output(key)
         || connectors::shapes_polling(key)
+}
+
+/// Whether a setting is stored so that other commands run the pipeline under it, while a run may
+/// change it as it likes. `existing.rows=replace` is consent for one start.
+pub fn is_remembered(key: &str, text: &str) -> bool {
+    const KEYS: &[&str] = &[
+        "publication.name",
+        "http.max.in.flight.requests",
+        "http.ssl.ca.location",
+        credentials::CREDENTIALS,
+    ];
+    KEYS.contains(&key)
+        || key.starts_with("column.type.")
+        || key.starts_with("http.batch.")
+        || (key == "existing.rows" && text.trim().eq_ignore_ascii_case("merge"))
 }
 
 /// Spelling out a default changes nothing, so it must not read as a change.

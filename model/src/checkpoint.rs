@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
-use crate::{Error, Result};
+use crate::{Error, Result, Version};
 
 /// A place in the source's log. Later changes have greater positions.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -57,7 +57,7 @@ impl Entries {
 }
 
 /// Named entries, each typed by its owner. Names that start with `source.` are the source's, those
-/// with `sink.` the sink's, and the rest the runtime's.
+/// with `sink.` the sink's, and the rest the runtime's. A member `format` is the entry's [`Version`].
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Checkpoint(pub BTreeMap<String, serde_json::Value>);
 
@@ -77,31 +77,9 @@ impl Checkpoint {
             .collect()
     }
 
-    /// Fails if the entry has a `format` above `known`. `problem` words that, given the format.
-    pub fn refuse_newer(
-        &self,
-        key: &str,
-        known: u32,
-        problem: impl Fn(u32) -> String,
-    ) -> Result<()> {
-        match self.get(key)? {
-            Some(Version { format }) if format > known => Err(too_new(problem(format))),
-            _ => Ok(()),
-        }
-    }
-
-    /// The same for the entries [under](Self::under) `prefix`. `problem` gets the rest of the name.
-    pub fn refuse_newer_under(
-        &self,
-        prefix: &str,
-        known: u32,
-        problem: impl Fn(&str) -> String,
-    ) -> Result<()> {
-        let versions = self.under::<Version>(prefix)?;
-        match versions.iter().find(|(_, it)| it.format > known) {
-            Some((name, _)) => Err(too_new(problem(name))),
-            None => Ok(()),
-        }
+    /// Fails if any entry is from a later release, even one that this release would never read.
+    pub fn refuse_newer(&self) -> Result<()> {
+        (self.0.iter()).try_for_each(|(key, value)| refuse_newer(key, value))
     }
 
     pub fn apply(&mut self, entries: Entries) {
@@ -114,20 +92,37 @@ impl Checkpoint {
     }
 }
 
-/// All that is certain of an entry from a later release.
-#[derive(Deserialize)]
-struct Version {
-    format: u32,
-}
-
-fn too_new(problem: String) -> Error {
-    Error::stop(problem).help("upgrade Rowtide")
+/// An entry that states no `format` is in the first.
+fn refuse_newer(key: &str, value: &serde_json::Value) -> Result<()> {
+    // Serde would also take a list of one number for a version.
+    match value.is_object().then(|| Version::deserialize(value)) {
+        Some(Ok(version)) => version.refuse_newer(format_args!("the entry `{key}`")),
+        _ => Ok(()),
+    }
 }
 
 fn read<T: DeserializeOwned>(key: &str, value: &serde_json::Value) -> Result<T> {
+    refuse_newer(key, value)?;
     T::deserialize(value).map_err(|cause| {
         Error::stop(format!("the stored entry `{key}` cannot be read"))
             .because(cause)
             .help("run the release of Rowtide that wrote it, or start over after `rowtide drop`")
     })
+}
+
+#[test]
+fn any_entry_of_a_later_release_is_refused() {
+    use serde_json::{Value, json};
+    let with = |value: Value| Checkpoint([("source.new".to_owned(), value)].into());
+    let later = with(json!({"format": crate::FORMAT + 1}));
+    for outcome in [
+        later.refuse_newer(),
+        later.get::<Value>("source.new").map(drop),
+        later.under::<Value>("source.").map(drop),
+    ] {
+        assert_eq!(outcome.unwrap_err().remedy(), Some("upgrade Rowtide"));
+    }
+    for ours in [json!({"format": 1}), json!({}), json!([2]), json!(2)] {
+        with(ours).refuse_newer().unwrap();
+    }
 }

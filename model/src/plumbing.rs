@@ -23,11 +23,3 @@ pub fn seek<T>(items: &[T], next: &mut usize, is_it: impl Fn(&T) -> bool) -> Opt
     *next = place + 1;
     Some(place)
 }
-
-/// A stored JSON object, with the version of its format among its members.
-#[derive(serde::Serialize, serde::Deserialize)]
-pub struct Stamped<T> {
-    pub format: u32,
-    #[serde(flatten)]
-    pub content: T,
-}

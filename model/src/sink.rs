@@ -97,9 +97,10 @@ pub fn is_named(reader: &mut Reader<'_>) -> bool {
     template.is_some_and(|template| !["", "*"].contains(&template))
 }
 
-/// What can be asked of a pipeline through its [`Store`].
+/// What can be asked of a pipeline through its [`Store`]. What a later release asks with more
+/// members is refused, and not carried out in part.
 #[derive(Debug, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
+#[serde(rename_all = "snake_case", deny_unknown_fields)]
 pub enum Request {
     Recopy {
         /// `None` stands for all, and also accepts a log that no longer reaches our position.
@@ -156,6 +157,11 @@ pub trait Sink: Send + Sync {
 
     fn refusals(&self) -> Refusals {
         Refusals::default()
+    }
+
+    /// The names of the secrets that it sends with the rows, if those could go out without them.
+    fn credentials(&self) -> Vec<String> {
+        Vec::new()
     }
 
     /// Connects, and returns what tells this system from others under any host name or password.

@@ -40,7 +40,7 @@ async fn one(
         let running = is_running(&remote, 3).await?;
         // Refused any later, it would leave its request behind for the next run.
         if !running && let Some(stored) = remote.stored().await? {
-            credentials::refuse_missing(&plan.draft, &stored.settings)?;
+            credentials::refuse_missing(&plan.spec.sink.credentials(), &stored.settings)?;
         }
         let request = remote.request_recopy(tables, accept_schema).await?;
         Ok::<_, Error>((plan, request, running))

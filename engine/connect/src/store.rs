@@ -8,11 +8,9 @@ use std::path::{Path, PathBuf};
 use std::sync::Mutex;
 
 use rowtide_model::settings::Settings;
-use rowtide_model::{Error, Result, choice, lock};
+use rowtide_model::{Error, FORMAT, Result, Version, choice, lock};
 use serde::{Deserialize, Serialize};
 use tokio::task::block_in_place;
-
-const FORMAT: u32 = 1;
 
 choice! {
     /// What the user wants of a connector.
@@ -105,13 +103,8 @@ impl FileStore {
                 .because(format_args!("it is damaged at line {}", cause.line()))
                 .help("restore it, or remove it and create the connectors again")
         };
-        let content: Content<serde::de::IgnoredAny> =
-            serde_json::from_slice(&bytes).map_err(damaged)?;
-        if content.format > FORMAT {
-            return Err(unreadable
-                .because("a later release wrote it")
-                .help("upgrade Rowtide"));
-        }
+        let version: Version = serde_json::from_slice(&bytes).map_err(damaged)?;
+        version.refuse_newer(self.path().display())?;
         let content: Content<_> = serde_json::from_slice(&bytes).map_err(damaged)?;
         Ok(content.connectors)
     }

@@ -46,7 +46,5 @@ pub use host::Host;
 pub use monitor::{CopyStatus, End, Metrics, Outline, Phase, Status};
 pub use pipeline::Pipeline;
 pub use remote::{Progress, Remote, Stored, StoredTable, leaves_hold, recall};
-pub use spec::{
-    CREDENTIALS, Config, OnChange, SnapshotMode, Spec, derive_name, is_remembered, plain_label,
-};
+pub use spec::{Config, OnChange, SnapshotMode, Spec, derive_name, plain_label};
 pub use threads::Threads;

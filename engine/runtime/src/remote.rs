@@ -83,12 +83,13 @@ impl Remote {
 
     /// What the pipeline last committed; empty if it is unknown.
     pub async fn checkpoint(&self) -> Result<Checkpoint> {
-        self.store.read(&self.name).await
+        let checkpoint = self.store.read(&self.name).await?;
+        checkpoint.refuse_newer().map(|()| checkpoint)
     }
 
     /// `None` if the pipeline has never had a good start.
     pub async fn stored(&self) -> Result<Option<Stored>> {
-        let checkpoint = self.store.read(&self.name).await?;
+        let checkpoint = self.checkpoint().await?;
         let Some(charter) = Charter::load(&checkpoint)? else {
             return Ok(None);
         };
@@ -118,7 +119,7 @@ impl Remote {
     /// What the pipeline keeps on the source, or else where it stands there.
     pub async fn hold(&self) -> Result<Option<Hold>> {
         if !self.source.has_holds() {
-            let checkpoint = self.store.read(&self.name).await?;
+            let checkpoint = self.checkpoint().await?;
             return self.source.standing(&self.name, &checkpoint).await;
         }
         let holds = self.source.holds().await?;

@@ -16,24 +16,6 @@ use crate::errors::Patience;
 use crate::host::Host;
 use crate::monitor::Outline;
 
-/// Stored among the settings: the names of the secrets that a webhook's requests were sent with.
-pub const CREDENTIALS: &str = "http.credentials";
-
-/// Whether a setting is stored so that other commands run the pipeline under it, while a run may
-/// change it as it likes. `existing.rows=replace` is consent for one start.
-pub fn is_remembered(key: &str, text: &str) -> bool {
-    key.starts_with("column.type.")
-        || key.starts_with("http.batch.")
-        || [
-            "publication.name",
-            "http.max.in.flight.requests",
-            "http.ssl.ca.location",
-            CREDENTIALS,
-        ]
-        .contains(&key)
-        || (key == "existing.rows" && text.trim().eq_ignore_ascii_case("merge"))
-}
-
 choice! {
     pub enum SnapshotMode {
         Initial = "initial",
@@ -145,6 +127,8 @@ pub struct Spec {
     /// The settings that decide what the output looks like, and `tables`. They are stored with
     /// the position, so they must hold no secret.
     pub shaping: Settings,
+    /// Which of them, by key and text, are only stored for other commands, and may change freely.
+    pub is_remembered: fn(&str, &str) -> bool,
     pub on_change: OnChange,
     /// Where checkpoints go if the sink has no store.
     pub state_folder: PathBuf,

@@ -126,6 +126,7 @@ impl Instance {
             let (taken, stored) = Custody::beside_sink(spec, &owner).await?;
             (custody, checkpoint) = (Some(Arc::new(taken)), stored);
         }
+        checkpoint.refuse_newer()?;
         if let Some(host) = host {
             host.admit(&checkpoint).await?;
         }
@@ -360,7 +361,7 @@ impl Instance {
             ))
             .help("choose another --name, or run `rowtide drop` to start this one over"));
         }
-        let differences = stored.differences(given);
+        let differences = stored.differences(given, self.spec.is_remembered);
         if !differences.is_empty() && self.spec.on_change == OnChange::Stop {
             return Err(Error::stop(format!("settings that shape the output have changed since the last run\n{}", differences.join("\n")))
                 .help("add --recopy to write every row again under them, or --from-now to apply them to later changes only; a second pipeline needs a --name"));

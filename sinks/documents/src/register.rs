@@ -8,13 +8,12 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use rowtide_model::sink::{Owner, Store};
-use rowtide_model::{Checkpoint, Entries, Error, Result, Stamped, async_trait, now_ms};
+use rowtide_model::{Checkpoint, Entries, Error, FORMAT, Result, Stamped, async_trait, now_ms};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
 use crate::{Revision, Shelf, System, Term};
 
-const FORMAT: u32 = 1;
 const HEAD: &str = "head";
 const REQUESTS: &str = "requests";
 const PIECE_BYTES: usize = 900 << 10;
@@ -49,12 +48,8 @@ impl Drawer {
         let Some((text, revision)) = self.shelf.get(&self.pipeline, name).await? else {
             return Ok(None);
         };
-        let version = Checkpoint([(name.to_owned(), self.parse(&text)?)].into());
-        version.refuse_newer(name, FORMAT, |format| {
-            let pipeline = &self.pipeline;
-            format!("the position of pipeline `{pipeline}` is stored in format {format}")
-        })?;
-        Ok(version.get(name)?.map(|content| (content, revision)))
+        let stored = Checkpoint([(name.to_owned(), self.parse(&text)?)].into());
+        Ok(stored.get(name)?.map(|content| (content, revision)))
     }
 
     fn parse<T: DeserializeOwned>(&self, text: &str) -> Result<T> {

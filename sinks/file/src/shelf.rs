@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use rowtide_model::sink::{ExistingRows, Keeper};
-use rowtide_model::{Checkpoint, Entries, Error, Result};
+use rowtide_model::{Checkpoint, Entries, Error, FORMAT, Result};
 use rowtide_schemas::Format;
 use serde::{Deserialize, Serialize};
 
@@ -18,8 +18,6 @@ use crate::series::{Series, Site};
 use crate::spool::{Span, Spool};
 use crate::workshop::Workshop;
 
-/// Of all entries of this sink, and of the journal.
-const FORMAT: u32 = 1;
 const LAST_COMMIT: &str = "sink.commit";
 const SERIES: &str = "sink.file.";
 
@@ -58,8 +56,6 @@ pub fn complete_last_commit(
     keep: impl FnOnce(Entries) -> Result<()>,
 ) -> Result<()> {
     let damaged = |error: Error| error.with_code(DAMAGED);
-    let newer = |_| "the files were written by a later release".into();
-    (stored.refuse_newer(LAST_COMMIT, FORMAT, newer)).map_err(damaged)?;
     let Some(last) = stored.get::<LastCommit>(LAST_COMMIT).map_err(damaged)? else {
         return Ok(());
     };

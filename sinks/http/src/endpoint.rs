@@ -45,6 +45,8 @@ pub struct Endpoint {
     /// Without its login.
     url: Url,
     signing_keys: Vec<SigningKey>,
+    /// The names of all secrets that a request has.
+    pub credentials: Vec<String>,
     /// Bounds the requests of all lanes together.
     in_flight: Semaphore,
     /// `Retry-After` is about the receiver, so it holds back every request.
@@ -60,6 +62,7 @@ impl Endpoint {
     pub fn new(text: &str, config: &Config, reader: &mut Reader<'_>) -> Result<Self> {
         let mut headers = headers(config, reader);
         let mut url = parse(text)?;
+        let credentials = credentials(&url, config);
         if let Some(login) = http::take_login(&mut url)
             && headers.insert(AUTHORIZATION, http::basic(login)).is_some()
         {
@@ -75,6 +78,7 @@ impl Endpoint {
             client: http::build(client)?,
             url,
             signing_keys: config.signing_keys.clone(),
+            credentials,
             in_flight: Semaphore::new(config.in_flight.0),
             paused_until: Mutex::new(Instant::now()),
         })
@@ -180,6 +184,19 @@ fn parse(text: &str) -> Result<Url> {
     }
 }
 
+fn credentials(url: &Url, config: &Config) -> Vec<String> {
+    let headers = (config.headers.0.iter()).filter(|(_, text)| !text.expose().trim().is_empty());
+    let headers = headers.map(|(name, _)| format!("http.headers.{}", name.to_ascii_lowercase()));
+    let others = [
+        (!config.signing_keys.is_empty(), "http.signing.secrets"),
+        // The pipeline's name depends on neither, so it would be found without them.
+        (url.authority().contains('@'), "the URL's login"),
+        (url.query().is_some(), "the URL's query"),
+    ];
+    let others = others.into_iter().filter(|(is_given, _)| *is_given);
+    (headers.chain(others.map(|(_, name)| name.to_owned()))).collect()
+}
+
 /// Whether the same request may well be taken later.
 pub fn is_passing(status: StatusCode) -> bool {
     matches!(status.as_u16(), 408 | 425 | 429 | 500..)
@@ -208,6 +225,23 @@ fn headers(config: &Config, reader: &mut Reader<'_>) -> HeaderMap {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn each_secret_is_named() {
+        let named = |url, settings: &[(&str, &str)]| {
+            let settings = settings.iter().map(|it| (it.0.into(), it.1.into()));
+            let config = Config::read(&mut Reader::new(&settings.collect()));
+            credentials(&parse(url).unwrap(), &config).join(", ")
+        };
+        let key = "whsec_AAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAA";
+        let all = [("http.headers.X-Key", "a"), ("http.signing.secrets", key)];
+        assert_eq!(
+            named("https://:pw@host/hook?token=a", &all),
+            "http.headers.x-key, http.signing.secrets, the URL's login, the URL's query"
+        );
+        let blank = all.map(|(key, _)| (key, " "));
+        assert_eq!(named("https://host/a@b", &blank), "");
+    }
 
     #[test]
     fn a_password_is_never_taken_for_a_host_or_a_port() {

@@ -60,6 +60,10 @@ impl Sink for WebhookSink {
         }
     }
 
+    fn credentials(&self) -> Vec<String> {
+        self.endpoint.credentials.clone()
+    }
+
     async fn identify(&self) -> Result<String> {
         Ok(self.endpoint.identity())
     }

@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use rowtide_client_kafka::{Cluster, Item, Log, Patience, TopicSpec, collision_key, topic_name};
 use rowtide_model::sink::Store;
-use rowtide_model::{Checkpoint, Error, Result, async_trait};
+use rowtide_model::{Checkpoint, Error, FORMAT, Result, Version, async_trait};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use tokio::sync::Mutex;
@@ -16,7 +16,6 @@ use crate::control::Control;
 
 pub const CHECKPOINT_PARTITION: i32 = 0;
 pub const CONTROL_PARTITION: i32 = 1;
-const FORMAT: u32 = 1;
 
 #[derive(Serialize, Deserialize)]
 struct Stored<T> {
@@ -34,10 +33,6 @@ pub fn encode(value: &impl Serialize) -> Vec<u8> {
 
 /// `None` for a record that removes its key.
 pub fn decode<T: DeserializeOwned>(topic: &str, item: &Item) -> Result<Option<T>> {
-    #[derive(Deserialize)]
-    struct Version {
-        format: u32,
-    }
     let Some(bytes) = &item.value else {
         return Ok(None);
     };
@@ -48,13 +43,8 @@ pub fn decode<T: DeserializeOwned>(topic: &str, item: &Item) -> Result<Option<T>
         ))
         .help("let nothing else write to that topic, and start over after `rowtide drop`")
     };
-    let Version { format } = serde_json::from_slice(bytes).map_err(damaged)?;
-    if format > FORMAT {
-        return Err(Error::stop(format!(
-            "topic {topic} is in format {format}, and this release reads up to {FORMAT}"
-        ))
-        .help("run the newer release of Rowtide that wrote it"));
-    }
+    let version: Version = serde_json::from_slice(bytes).map_err(damaged)?;
+    version.refuse_newer(format_args!("topic {topic}"))?;
     let stored: Stored<T> = serde_json::from_slice(bytes).map_err(damaged)?;
     Ok(Some(stored.value))
 }
@@ -174,6 +164,6 @@ mod tests {
         assert_eq!(read(&encode(&7)).unwrap(), Some(7));
         assert!(!read(br#"{"format":1,"val"#).unwrap_err().is_transient());
         let newer = read(br#"{"format":2,"other":[]}"#).unwrap_err();
-        assert!(newer.remedy().unwrap().contains("newer release"));
+        assert_eq!(newer.remedy(), Some("upgrade Rowtide"));
     }
 }

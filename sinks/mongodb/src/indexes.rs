@@ -11,7 +11,7 @@ use mongodb::bson::{Bson, Document, RawDocumentBuf, doc, rawdoc};
 use rowtide_client_mongodb::{code_of, from_json};
 use rowtide_model::design::{Design, FittingKind};
 use rowtide_model::sink::Target;
-use rowtide_model::{Context, Error, Result, lock};
+use rowtide_model::{Context, Error, FORMAT, Result, lock};
 use serde::{Deserialize, Serialize};
 
 use crate::collection::Collection;
@@ -20,7 +20,6 @@ use crate::refusal::{DUPLICATE, ID_INDEX};
 use crate::server::forgiving;
 use crate::session::Tenure;
 
-const FORMAT: u32 = 1;
 const INDEX_NOT_FOUND: i32 = 27;
 /// An index of the user's has the same name or the same key.
 const IN_THE_WAY: [i32; 2] = [85, 86];

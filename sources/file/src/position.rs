@@ -4,13 +4,12 @@ use std::fs::Metadata;
 use std::os::unix::fs::MetadataExt;
 use std::time::{Duration, UNIX_EPOCH};
 
-use rowtide_model::{Checkpoint, Entries, Error, Result};
+use rowtide_model::{Checkpoint, Entries, Error, FORMAT, Result};
 use serde::{Deserialize, Serialize};
 
 use crate::followed::WINDOW;
 use crate::lines::Edge;
 
-const FORMAT: u32 = 1;
 const ENTRY: &str = "source.file";
 /// A byte of the file at the path, from which a person wants it read. The next opening takes it up.
 pub const CHOSEN: &str = "source.file.chosen";
@@ -86,9 +85,6 @@ impl Progress {
     }
 
     pub fn load(checkpoint: &Checkpoint) -> Result<Self> {
-        checkpoint.refuse_newer(ENTRY, FORMAT, |_| {
-            "the position in the file was stored by a later release".into()
-        })?;
         let stored = checkpoint.get::<Self>(ENTRY)?;
         stored.filter(|it| !it.cursors.is_empty()).ok_or_else(|| {
             Error::stop("the stored position says nothing of the file")

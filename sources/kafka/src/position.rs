@@ -2,10 +2,9 @@
 
 use std::collections::BTreeMap;
 
-use rowtide_model::{Checkpoint, Entries, Result};
+use rowtide_model::{Checkpoint, Entries, FORMAT, Result};
 use serde::{Deserialize, Serialize};
 
-const FORMAT: u32 = 1;
 const TOPIC: &str = "source.topic.";
 const RECORDS: &str = "source.records";
 
@@ -55,9 +54,6 @@ pub struct Progress {
 
 impl Progress {
     pub fn load(checkpoint: &Checkpoint) -> Result<Self> {
-        checkpoint.refuse_newer_under(TOPIC, FORMAT, |topic| {
-            format!("the offsets of topic {topic} were stored by a later release")
-        })?;
         let topics = checkpoint.under(TOPIC)?.into_iter();
         Ok(Self {
             topics: topics.map(|(name, it)| (name.to_owned(), it)).collect(),

@@ -10,7 +10,7 @@ use mongodb::bson::{RawDocumentBuf, cstr, rawdoc};
 use rowtide_client_mongodb::token::position_of;
 use rowtide_client_mongodb::{code, code_of, from_driver};
 use rowtide_model::source::Resume;
-use rowtide_model::{Checkpoint, Entries, Error, Position, Result, TableName};
+use rowtide_model::{Checkpoint, Entries, Error, FORMAT, Position, Result, TableName};
 use serde::{Deserialize, Serialize};
 
 use crate::catalog::Catalog;
@@ -23,8 +23,6 @@ use crate::watch::{Request, Scope, Start};
 const ORIGIN: &str = "source.origin";
 const LANDMARK: &str = "source.landmark";
 const PROGRESS: &str = "source.progress";
-/// Of these entries, the collections' facts, and the layouts of copies.
-const FORMAT: u32 = 1;
 /// The server refuses a lost position before it looks for events, which may take long.
 const PROBE: Duration = Duration::from_secs(2);
 
@@ -40,9 +38,6 @@ pub(crate) struct Origin {
 
 impl Origin {
     pub fn load(checkpoint: &Checkpoint) -> Result<Option<Self>> {
-        checkpoint.refuse_newer(ORIGIN, FORMAT, |_| {
-            "the position was stored by a newer release of Rowtide".to_owned()
-        })?;
         checkpoint.get(ORIGIN)
     }
 

@@ -4,14 +4,12 @@
 //! without GTIDs. After a failover the GTID set finds our place on the new server, and its files are
 //! numbered on from the old one's, so positions still only grow.
 
-use rowtide_model::{Checkpoint, Entries, Position, Result};
+use rowtide_model::{Checkpoint, Entries, FORMAT, Position, Result};
 use rowtide_mysql_binlog::{Coordinates, Gtids, Start};
 use serde::{Deserialize, Serialize};
 
 use crate::handover::Sent;
 
-/// Of every entry that this source stores.
-const FORMAT: u32 = 1;
 const ENTRY: &str = "source.position";
 const OFFSET_BITS: u32 = 40;
 
@@ -127,9 +125,6 @@ impl Anchors {
     }
 
     pub fn load(checkpoint: &Checkpoint) -> Result<Option<Self>> {
-        checkpoint.refuse_newer(ENTRY, FORMAT, |_| {
-            "the position was stored by a later release".into()
-        })?;
         checkpoint.get(ENTRY)
     }
 

@@ -5,7 +5,8 @@ use std::sync::{Arc, Mutex};
 
 use rowtide_model::source::{Demand, Hold, Identity, Opened, POLLING, Resume, Source};
 use rowtide_model::{
-    Checkpoint, Entries, Error, ErrorKind, Finding, Position, Result, Severity, async_trait, lock,
+    Checkpoint, Entries, Error, ErrorKind, FORMAT, Finding, Position, Result, Severity,
+    async_trait, lock,
 };
 use serde::{Deserialize, Serialize};
 use tokio::sync::watch;
@@ -22,7 +23,6 @@ use crate::time::SECOND;
 use crate::{chosen, snapshot, waiting};
 
 const ORIGIN: &str = "source.polling";
-const FORMAT: u32 = 1;
 
 /// Marks a checkpoint as one of polling.
 #[derive(Clone, Copy, Serialize, Deserialize)]
@@ -55,11 +55,6 @@ impl<S: Session> PollingSource<S> {
     }
 
     async fn origin(&self, session: &mut S, resume: &Resume<'_>) -> Result<Origin> {
-        resume.checkpoint.refuse_newer(ORIGIN, FORMAT, |format| {
-            format!(
-                "the stored cursors have format {format}, and this release reads up to {FORMAT}"
-            )
-        })?;
         match resume.checkpoint.get::<Origin>(ORIGIN)? {
             Some(origin) => Ok(origin),
             // Going on would leave its slot to fill the source's disk.

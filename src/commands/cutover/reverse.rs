@@ -11,13 +11,13 @@ use rowtide_model::settings::{Reader, Settings};
 use rowtide_model::sink::ExistingRows;
 use rowtide_model::{Entries, Error, Finding, Name, Result, Severity, TableName};
 use rowtide_runtime::{
-    Custody, Drained, Metrics, Pipeline, Remote, Retirement, SnapshotMode, Stored, is_remembered,
+    Custody, Drained, Metrics, Pipeline, Remote, Retirement, SnapshotMode, Stored,
 };
 
 use super::report::Report;
 use crate::connectors;
 use crate::draft::{Draft, LONGEST_NAME};
-use crate::plan::Plan;
+use crate::plan::{Plan, is_remembered};
 use crate::redact::shell_word;
 
 const SUFFIX: &str = "_reverse";

@@ -37,7 +37,7 @@ fn it_resumes_from_a_target_of_format_1_and_refuses_a_later_one() {
         .query_row(notes, [], |row| row.get(0));
     assert_eq!(notes, Ok("abc".to_owned()));
 
-    let later = r#"UPDATE _rowtide_state SET value = '{"format":2}' WHERE name = 'entry.pipeline'"#;
+    let later = r#"UPDATE _rowtide_state SET value = '{"format":2}' WHERE name = 'entry.stream'"#;
     sql(&target, later).unwrap();
     run.finish().expect_code(1).expect_log("upgrade Rowtide");
 }

@@ -8,7 +8,7 @@ use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex};
 
 use rowtide_client_kafka::{Cluster, Compacted, Item, Latest, Patience, Put};
-use rowtide_model::{Error, Result, Stamped, lock};
+use rowtide_model::{Error, FORMAT, Result, Stamped, lock};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value as Json, json};
 
@@ -16,8 +16,6 @@ use super::configs::{Revision, parse, put};
 use super::plan::Plan;
 use crate::task::{State, TaskId};
 
-/// It stands in the plan, for the whole topic.
-const FORMAT: u32 = 1;
 const PLAN: &str = "plan";
 const REPORT: &str = "task.";
 

@@ -4,12 +4,9 @@ use std::collections::BTreeSet;
 
 use rowtide_model::settings::Settings;
 use rowtide_model::source::Identity;
-use rowtide_model::{Checkpoint, Entries, Result};
+use rowtide_model::{Checkpoint, Entries, FORMAT, Result};
 use serde::{Deserialize, Serialize};
 
-use crate::spec::is_remembered;
-
-pub(super) const FORMAT: u32 = 1;
 pub(super) const PIPELINE: &str = "pipeline";
 /// Tables may come and go between runs: each is copied or left by itself.
 const TABLES: &str = "tables";
@@ -37,11 +34,6 @@ impl Charter {
     }
 
     pub fn load(checkpoint: &Checkpoint) -> Result<Option<Self>> {
-        checkpoint.refuse_newer(PIPELINE, FORMAT, |format| {
-            format!(
-                "the stored position has format {format}, and this release reads up to {FORMAT}"
-            )
-        })?;
         checkpoint.get(PIPELINE)
     }
 
@@ -50,7 +42,7 @@ impl Charter {
     }
 
     /// A line for each setting that shapes the output otherwise in `given`.
-    pub fn differences(&self, given: &Self) -> Vec<String> {
+    pub fn differences(&self, given: &Self, is_remembered: fn(&str, &str) -> bool) -> Vec<String> {
         let (stored, given) = (&self.settings, &given.settings);
         let counts = |(key, text): &(&String, &String)| {
             *key != TABLES && *key != SNAPSHOT_MODE && !is_remembered(key, text)

@@ -1,6 +1,6 @@
 use rowtide_model::source::Absent;
 
-use super::charter::{FORMAT, PIPELINE};
+use super::charter::PIPELINE;
 use super::*;
 
 fn name(table: &str) -> TableName {
@@ -101,9 +101,10 @@ fn a_table_never_rejoins_a_cohort_that_dissolved() {
 #[test]
 fn rt6_refuses_a_newer_format_and_a_missing_position() {
     let mut stored = Checkpoint::default();
-    stored
-        .0
-        .insert(PIPELINE.into(), serde_json::json!({"format": FORMAT + 1}));
+    stored.0.insert(
+        PIPELINE.into(),
+        serde_json::json!({"format": rowtide_model::FORMAT + 1}),
+    );
     assert_eq!(
         Charter::load(&stored).unwrap_err().remedy(),
         Some("upgrade Rowtide")

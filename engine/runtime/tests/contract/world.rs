@@ -115,6 +115,7 @@ impl World {
             },
             outline: Default::default(),
             shaping: Default::default(),
+            is_remembered: |_, _| false,
             on_change: OnChange::Stop,
             state_folder: Default::default(),
             vault: None,

@@ -10,7 +10,7 @@
 use std::collections::{HashSet, VecDeque};
 use std::sync::{Arc, Mutex};
 
-use rowtide_model::{Error, Journal, Result, lock};
+use rowtide_model::{Error, FORMAT, Journal, Result, Version, lock};
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 use tokio::sync::oneshot;
@@ -19,7 +19,6 @@ use super::catalog::{Catalog, Change};
 use super::fault::Answer;
 use super::rules::{Outcome, Request};
 
-const FORMAT: u32 = 1;
 /// Schema text per record, well under Kafka's default limit of a megabyte even when escaped.
 const BATCH_BYTES: usize = 256 << 10;
 
@@ -209,22 +208,13 @@ impl State {
     }
 
     fn replay(&mut self, value: &[u8]) -> Result<bool> {
-        #[derive(Deserialize)]
-        struct Stamp {
-            format: u32,
-        }
         let foreign = || {
             Error::stop("the schema journal holds a record that Rowtide did not write").help(
                 "nothing else may write to its topic; restore it, or set `schema.registry.url`",
             )
         };
-        let Stamp { format } = serde_json::from_slice(value).map_err(|_| foreign())?;
-        if format > FORMAT {
-            let message = format!(
-                "the schema journal holds a record of format {format}, and this release reads up to {FORMAT}"
-            );
-            return Err(Error::stop(message).help("upgrade Rowtide"));
-        }
+        let version: Version = serde_json::from_slice(value).map_err(|_| foreign())?;
+        version.refuse_newer("the schema journal")?;
         let record: Record<&RawValue> = serde_json::from_slice(value).map_err(|_| foreign())?;
         if record.seen > self.accepted {
             return Err(Error::stop(

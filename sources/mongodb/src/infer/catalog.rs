@@ -11,8 +11,8 @@ use std::sync::{Arc, Mutex};
 use rowtide_client_mongodb::bson;
 use rowtide_model::source::{Demand, Rows};
 use rowtide_model::{
-    Arena, Checkpoint, Entries, Envelope, Error, Event, Name, Op, Position, Record, Result, Shape,
-    Table, TableName, Value, lock, part,
+    Arena, Checkpoint, Entries, Envelope, Error, Event, FORMAT, Name, Op, Position, Record, Result,
+    Shape, Table, TableName, Value, lock, part,
 };
 use serde::{Deserialize, Serialize};
 
@@ -20,7 +20,6 @@ use super::fit::Fitter;
 use super::kind::{self, Column, REST};
 use super::learn::{self, MOST, Room, WIDEST};
 
-const FORMAT: u32 = 1;
 const ENTRY: &str = "source.columns.";
 /// How many members of `source` every connector has.
 const COMMON_MEMBERS: usize = 7;
@@ -56,9 +55,6 @@ impl Catalog {
         demand: &Demand,
         room: Room,
     ) -> Result<Self> {
-        checkpoint.refuse_newer_under(ENTRY, FORMAT, |name| {
-            format!("the columns of {name} were stored by a later release")
-        })?;
         let stored = checkpoint.under::<Stored>(ENTRY)?.into_iter();
         let stored = HashMap::from_iter(stored.map(|(name, it)| (name.to_owned(), it.columns)));
         let (mut current, mut unstored) = (stored.clone(), Entries::default());
