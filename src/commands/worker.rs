@@ -67,7 +67,11 @@ pub async fn patiently<T>(ask: impl AsyncFn() -> Result<T>) -> Result<T> {
     loop {
         match ask().await {
             Err(error) if error.is_transient() && began.elapsed() < PATIENCE => {
-                tracing::warn!("{}; trying again, for up to {PATIENCE:?}", error.message());
+                tracing::warn!(
+                    remedy = error.remedy(),
+                    "{}; trying again, for up to {PATIENCE:?}",
+                    error.message()
+                );
                 tokio::time::sleep(Duration::from_secs(1)).await;
             }
             outcome => return outcome,

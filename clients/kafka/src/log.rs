@@ -259,7 +259,8 @@ impl Place {
                 return match patience {
                     Patience::Complete => Err(Error::transient(message).help(
                         "if it outlasts transaction.timeout.ms, the broker has lost its end: abort what \
-                         `kafka-transactions.sh find-hanging` lists, and then run `rowtide recopy`",
+                         `kafka-transactions.sh find-hanging --broker-id N --max-transaction-timeout 1` \
+                         lists, and then run `rowtide recopy`",
                     )),
                     Patience::Brief | Patience::None => Ok(stable),
                 };

@@ -190,7 +190,11 @@ async fn supervise(instance: &Arc<Instance>, mut wishes: watch::Receiver<Wish>) 
                 if began.elapsed() > 3 * LONGEST_BACK_OFF {
                     back_off = first_back_off;
                 }
-                tracing::warn!("{}; trying again in {back_off:.1?}", error.message());
+                tracing::warn!(
+                    remedy = error.remedy(),
+                    "{}; trying again in {back_off:.1?}",
+                    error.message()
+                );
                 instance.monitor.fail(Phase::Retrying, &error);
                 let _ = tokio::time::timeout(back_off, interrupted(&mut wishes)).await;
                 back_off = (2 * back_off).min(longest_back_off);

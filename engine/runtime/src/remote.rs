@@ -180,7 +180,11 @@ impl Remote {
         match self.checkpoint().await {
             Ok(stored) => sink.wind_up(&self.name, &stored).await,
             Err(error) => {
-                tracing::warn!("cannot clear up after the last run: {}", error.message());
+                tracing::warn!(
+                    remedy = error.remedy(),
+                    "cannot clear up after the last run: {}",
+                    error.message()
+                );
                 Ok(())
             }
         }

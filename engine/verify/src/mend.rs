@@ -111,7 +111,11 @@ impl Mender for Repairs {
         let outcome = |name: &TableName| match troubles.remove(name) {
             None => Mended::Done,
             Some(error) if error.is_transient() => {
-                tracing::warn!("cannot repair {name} yet: {}", error.message());
+                tracing::warn!(
+                    remedy = error.remedy(),
+                    "cannot repair {name} yet: {}",
+                    error.message()
+                );
                 Mended::Outdated
             }
             Some(error) => Mended::Impossible(error),

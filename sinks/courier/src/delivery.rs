@@ -63,7 +63,11 @@ impl<C: Carrier> Delivery<C> {
                     let wait = back_off.mul_f32(1.0 + fastrand::f32() / 4.0);
                     let wait = wait.max(after.unwrap_or_default());
                     if wait >= WORTH_TELLING {
-                        tracing::warn!("{}; trying again in {wait:.1?}", why.message());
+                        tracing::warn!(
+                            remedy = why.remedy(),
+                            "{}; trying again in {wait:.1?}",
+                            why.message()
+                        );
                         _reported = Some(self.trouble.report(why));
                     }
                     tokio::time::sleep(wait).await;

@@ -85,6 +85,7 @@ fn outlives_a_registrys_outage(timeout: u32) {
     // A key makes it another shape, which needs the registry.
     feed.put(0, Some(b"k"), Some(b"late"));
     running.wait_for_log("trying again");
+    running.wait_for_log(r#"remedy="check that it runs"#);
     if timeout > 0 {
         let exit = running.wait().expect_code(1);
         exit.expect_log("outlasted errors.retry.timeout");

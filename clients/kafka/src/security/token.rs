@@ -107,7 +107,11 @@ impl Tokens {
                 (Arc::new(token), pause.max(SHORTEST_PAUSE))
             }
             (Err(error), Some(held)) if valid(held) => {
-                tracing::warn!("{}; the last token is still valid", error.message());
+                tracing::warn!(
+                    remedy = error.remedy(),
+                    "{}; the last token is still valid",
+                    error.message()
+                );
                 (held.token.clone(), RETRY)
             }
             // Settings that have worked are taken to be right, and the issuer to be at fault.

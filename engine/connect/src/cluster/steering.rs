@@ -91,7 +91,11 @@ impl Distributed {
             && !status.error.is_some_and(|it| it.is_taken_over())
             && let Err(error) = leave_offsets(&self.runner.translator, id, &task).await
         {
-            tracing::warn!("{id}: the offsets topic stays behind: {}", error.message());
+            tracing::warn!(
+                remedy = error.remedy(),
+                "{id}: the offsets topic stays behind: {}",
+                error.message()
+            );
         }
     }
 }
@@ -146,7 +150,11 @@ impl Steering {
                 Err(error) if !error.is_transient() => return error,
                 Err(_) if has_warned => {}
                 Err(error) => {
-                    tracing::warn!("{}; no task moves until Kafka answers", error.message());
+                    tracing::warn!(
+                        remedy = error.remedy(),
+                        "{}; no task moves until Kafka answers",
+                        error.message()
+                    );
                     has_warned = true;
                 }
             }

@@ -144,7 +144,11 @@ impl Index {
             let Some(later) = outcome.later else {
                 return Ok(outcome.too_large);
             };
-            tracing::warn!("{}; trying again", later.why.message());
+            tracing::warn!(
+                remedy = later.why.remedy(),
+                "{}; trying again",
+                later.why.message()
+            );
             tokio::time::sleep(later.after.unwrap_or(BACK_OFF)).await;
             items = later.places.iter().map(|&place| items[place]).collect();
         }

@@ -154,6 +154,7 @@ impl Snapshots {
                 self.pause = (2 * self.pause).clamp(FIRST_PAUSE, LONGEST_PAUSE);
                 let (first, pause) = (&subjects[0].name, self.pause);
                 tracing::warn!(
+                    remedy = error.remedy(),
                     "cannot begin to copy {first} yet: {}; trying again in {pause:?}",
                     error.message()
                 );
