@@ -112,7 +112,7 @@ pub fn shapes(rows: u64) -> Vec<Shape> {
             ..orders(
                 "small-tables",
                 &format!("{} small tables", count(tables)),
-                tables * 100,
+                rows / 20,
             )
         },
         table(

@@ -148,7 +148,7 @@ fn shapes(rows: u64) -> Vec<Shape> {
             ..tables(
                 "mysql-small-tables",
                 &format!("{} small tables", count(small_tables)),
-                small_tables * 100,
+                rows / 20,
                 small_tables,
                 "id bigint PRIMARY KEY, note text, seen timestamp(6)",
                 "i, LEFT(SHA2(i, 224), 32), NOW(6)",
